@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "datastage/sys/error.hpp"
+
+namespace datastage {
+
+/// The one description of an option, from which parsing, --help, the man page and completion follow.
+struct Option {
+  std::string_view name;     ///< Without dashes.
+  std::string_view letters;  ///< Short forms, if any: "rR".
+  std::string_view value;    ///< Empty for a flag; else "FILE", "DIRECTORY", "SIZE", "auto|off" and so on.
+  std::string_view help;
+};
+
+struct Program {
+  std::string_view name;
+  std::string_view summary;             ///< One line, lower case, as after "name - " in a man page.
+  std::vector<std::string_view> usage;  ///< What may follow the name, one form each.
+  std::vector<Option> options;          ///< --help and --version are implied.
+  std::string_view notes;               ///< Closing paragraphs.
+  bool wraps_command = false;           ///< The first operand ends the options.
+};
+
+/// A parsed command line. Every mistake throws Error with Exit::usage and says what to type instead.
+class Arguments {
+ public:
+  Arguments(const Program& program, std::span<char* const> argv);
+
+  [[nodiscard]] const std::vector<std::string>& operands() const { return operands_; }
+  /// The text that --help or --version asked for, if either did.
+  [[nodiscard]] const std::optional<std::string>& answer() const { return answer_; }
+
+  [[nodiscard]] bool has(std::string_view name) const { return text(name).has_value(); }
+  /// Which of these options came last, or "".
+  [[nodiscard]] std::string_view last_of(std::initializer_list<std::string_view> names) const;
+  [[nodiscard]] std::vector<std::string> all(std::string_view name) const;
+  /// The last value given.
+  [[nodiscard]] std::optional<std::string> text(std::string_view name) const;
+  /// In lower case; one of the "a|b" alternatives that the option lists.
+  [[nodiscard]] std::optional<std::string> choice(std::string_view name) const;
+  [[nodiscard]] std::optional<std::uint64_t> number(std::string_view name, std::uint64_t least,
+                                                    std::uint64_t most) const;
+  [[nodiscard]] std::optional<std::uint64_t> size(std::string_view name, std::uint64_t least,
+                                                  std::uint64_t most) const;
+
+  /// The error for a value of this option that is not what was `expected`.
+  [[nodiscard]] Error invalid(std::string_view name, std::string_view expected) const;
+
+ private:
+  const Program* program_;
+  std::vector<std::pair<std::string, std::string>> given_;
+  std::vector<std::string> operands_;
+  std::optional<std::string> answer_;
+};
+
+}  // namespace datastage

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace datastage {
+
+/// One node's contribution to a round.
+struct Parcel {
+  int node = 0;            ///< Who has the bytes: its rank in the lane.
+  std::size_t offset = 0;  ///< Where they lie, or are to land, in this rank's pool. Page-aligned.
+  std::size_t bytes = 0;   ///< A positive multiple of 8.
+};
+
+/// Carries rounds to every node of one lane. For the main thread only. A failure throws Error.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// Allocates the page-aligned pool that parcels lie in, once. No parcel will exceed `parcel_bytes`.
+  [[nodiscard]] virtual std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t parcel_bytes) = 0;
+
+  /// How many rounds should be under way at once to keep the link busy.
+  [[nodiscard]] virtual std::size_t depth() const = 0;
+
+  /// Collective over the lane; never waits. Every rank passes the same nodes and sizes in the same order,
+  /// at most one parcel per column of the lane's Grid, but its own offsets. Until the round has finished,
+  /// the caller leaves the parcels alone.
+  virtual void start(std::span<const Parcel> round) = 0;
+
+  /// Makes progress without waiting. Returns how many rounds have finished so far, in the order they began.
+  [[nodiscard]] virtual std::uint64_t poll() = 0;
+
+  /// Collective over the lane, after every round has finished.
+  virtual void close() = 0;
+};
+
+}  // namespace datastage

@@ -1,0 +1,31 @@
+#include "datastage/sys/error.hpp"
+
+#include <fmt/core.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <system_error>
+
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+
+Error io_error(Exit status, std::string_view operation, std::string_view path, int code) {
+  const std::string cause = std::generic_category().message(code);
+  return {status, fmt::format("cannot {} {}: {}", operation, quote(path), cause), code};
+}
+
+void say(std::string_view line) noexcept {
+  char newline = '\n';
+  const std::array parts{iovec{const_cast<char*>(line.data()), line.size()}, iovec{&newline, 1}};
+  [[maybe_unused]] const auto written = writev(STDERR_FILENO, parts.data(), parts.size());
+}
+
+int report_fatal(std::string_view program, const std::exception& error) noexcept {
+  const auto* known = dynamic_cast<const Error*>(&error);
+  say(fmt::format("{}: {}", program, known ? error.what() : escaped(error.what())));
+  return static_cast<int>(known ? known->status() : Exit::transport);
+}
+
+}  // namespace datastage

@@ -1,0 +1,16 @@
+#include "datastage/sys/hash.hpp"
+
+#include <xxhash.h>
+
+// Redirects the XXH3 calls to versions that choose SSE2, AVX2 or AVX-512 at run time.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
+
+namespace datastage {
+
+Digest digest_of(std::span<const std::byte> bytes, Digest seed) noexcept {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+}  // namespace datastage
