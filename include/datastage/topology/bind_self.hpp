@@ -16,6 +16,7 @@ struct BindRequest {
 struct Binding {
   std::vector<std::string> nics;  ///< Empty if the choice was left to MPI.
   bool rdma = false;              ///< Its traffic is expected to bypass the kernel's TCP.
+  std::vector<std::string> gpus;  ///< PCI bus ids such as "0000:03:00.0", the best for this rank first.
 };
 
 /// Binds this process to its NICs, CPUs and memory. Call it before MPI_Init and before any thread starts.

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+// What the launcher tells a process through its environment, before MPI_Init.
+
+namespace datastage {
+
+/// A process's position among those that its launcher started on this host.
+struct LocalRank {
+  std::string_view launcher;  ///< "Open MPI", "Slurm" and so on.
+  int rank = 0;
+  std::optional<int> size;  ///< Above `rank`. Not every launcher says.
+};
+
+/// From the innermost of torchrun, Open MPI, Hydra, PALS, Flux and Slurm.
+[[nodiscard]] std::optional<LocalRank> local_rank();
+
+/// How many processes the launcher says it started in the whole job. A batch script or an salloc shell was
+/// not launched, however many tasks its allocation has.
+[[nodiscard]] std::optional<int> launched_ranks();
+
+/// Whether this process may have peers. The only process of its job has none, and needs no MPI.
+[[nodiscard]] bool under_launcher();
+
+}  // namespace datastage

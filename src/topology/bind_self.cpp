@@ -1,0 +1,7 @@
+#include "datastage/topology/bind_self.hpp"
+
+namespace datastage {
+
+Binding bind_self(const BindRequest& /*request*/) { return {}; }
+
+}  // namespace datastage
