@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datastage/transport/nccl/api.hpp"
+#include "datastage/transport/nccl/gpu_params.hpp"
+
+namespace datastage {
+
+/// Given the GPUs that each rank of a node may use, nearest first, deals out one each.
+/// A rank for which none is left gets "".
+[[nodiscard]] std::vector<std::string> deal_gpus(const std::vector<std::vector<std::string>>& choices);
+
+/// CUDA and NCCL, and the GPU that this rank uses once it has taken one. Failures throw Error.
+class Gpu {
+ public:
+  /// Loads the libraries, and finds the visible GPUs that meet `wanted`, of which there must be one.
+  explicit Gpu(const GpuParams& wanted);
+  Gpu(const Gpu&) = delete;
+  ~Gpu();
+
+  /// Their PCI bus ids: first those in `nearest`, in its order.
+  [[nodiscard]] std::vector<std::string> choices(const std::vector<std::string>& nearest) const;
+  /// Makes one of choices() the calling thread's device. No other thread may use this object.
+  void take(const std::string& bus_id);
+  /// How much of that device's memory datastage may allocate.
+  [[nodiscard]] std::size_t budget_bytes() const;
+
+  const CudaApi cuda;
+  const NcclApi nccl;
+
+ private:
+  std::vector<GpuFacts> suitable_;
+  std::optional<int> taken_;
+};
+
+}  // namespace datastage
