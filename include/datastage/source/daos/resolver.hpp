@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "datastage/source/daos/container.hpp"
+
+namespace datastage {
+
+/// Turns paths into entries by POSIX's rules, with the container's root as "/". Threads may share it.
+/// dfs_lookup() will not do: it asks a server about every component each time, and fails on ".", on
+/// "../.." and on absolute links.
+class DaosResolver {
+ public:
+  using Entry = std::shared_ptr<const DaosEntry>;
+
+  explicit DaosResolver(const DaosContainer& container);
+
+  /// Follows every link. The answer is remembered.
+  [[nodiscard]] Entry directory(const std::string& path);
+  /// Does not follow a link in the last component, which is looked up afresh. Fills `status` if given.
+  [[nodiscard]] Entry find(const std::string& path, Status* status = nullptr);
+
+ private:
+  /// Lets one thread look a directory up while the others that want it wait.
+  struct Slot {
+    std::mutex mutex;
+    Entry entry;
+  };
+
+  [[nodiscard]] std::shared_ptr<Slot> slot_for(const std::string& path);
+  [[nodiscard]] Entry directory_or_link(const DaosEntry& parent, const std::string& name);
+
+  const DaosContainer& container_;
+  Entry root_;
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Slot>> slots_;
+};
+
+}  // namespace datastage

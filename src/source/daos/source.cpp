@@ -1,0 +1,72 @@
+#include "datastage/source/daos/source.hpp"
+
+#include <tuple>
+
+#include "datastage/source/daos/container.hpp"
+#include "datastage/source/daos/lister.hpp"
+#include "datastage/source/daos/resolver.hpp"
+
+namespace datastage {
+namespace {
+
+class DaosFile final : public SourceFile {
+ public:
+  DaosFile(const DaosContainer& container, DaosResolver::Entry entry)
+      : container_{container}, entry_{std::move(entry)} {}
+
+  std::size_t read(std::span<std::byte> into, std::uint64_t offset) override {
+    return container_.read(*entry_, into, offset);
+  }
+  Status status() override { return container_.status(*entry_); }
+  std::vector<Range> data_ranges(std::uint64_t size) override { return {{0, size}}; }  // libdfs hides holes.
+
+ private:
+  const DaosContainer& container_;
+  DaosResolver::Entry entry_;
+};
+
+class DaosSource final : public Source {
+ public:
+  explicit DaosSource(const DaosUri& uri) : container_{uri} {}
+  DaosSource(const DaosUri& uri, const std::string& ticket) : container_{uri, ticket} {}
+
+  [[nodiscard]] std::string prefix() const override { return container_.prefix(); }
+  std::string ticket() override { return container_.ticket(); }
+
+  Status status(const std::string& path) override {
+    Status status;
+    std::ignore = resolver_.find(path, &status);
+    return status;
+  }
+
+  std::string read_link(const std::string& path) override { return container_.target(*resolver_.find(path)); }
+
+  void list(const std::string& directory, const std::function<void(std::string_view)>& visit) override {
+    lister_.list(*resolver_.directory(directory), visit);
+  }
+
+  // The container's ACL, checked on connecting, decides who reads. libdfs does not enforce mode bits.
+  void check_readable(const std::string& /*path*/, const Status& /*status*/) override {}
+
+  // There is no page cache on this path, so every read is direct.
+  std::unique_ptr<SourceFile> open(const std::string& path, Caching /*caching*/) override {
+    DaosResolver::Entry entry = resolver_.find(path);
+    if (!S_ISREG(entry->mode)) throw container_.error("open", path, S_ISDIR(entry->mode) ? EISDIR : ELOOP);
+    return std::make_unique<DaosFile>(container_, std::move(entry));
+  }
+
+ private:
+  DaosContainer container_;
+  DaosResolver resolver_{container_};
+  DaosLister lister_{container_};
+};
+
+}  // namespace
+
+std::unique_ptr<Source> connect_daos(const DaosUri& uri) { return std::make_unique<DaosSource>(uri); }
+
+std::unique_ptr<Source> join_daos(const DaosUri& uri, const std::string& ticket) {
+  return std::make_unique<DaosSource>(uri, ticket);
+}
+
+}  // namespace datastage
