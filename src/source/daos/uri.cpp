@@ -16,7 +16,7 @@ constexpr std::string_view daos_scheme = "daos://";
 
 bool is_daos_uuid(std::string_view text) {
   constexpr std::string_view shape = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
-  return std::ranges::equal(text, shape, [](unsigned char found, char wanted) {
+  return std::ranges::equal(text, shape, [](unsigned char found, unsigned char wanted) {
     return wanted == 'x' ? std::isxdigit(found) != 0 : found == wanted;
   });
 }
