@@ -1,5 +1,6 @@
 #include "datastage/sys/launcher.hpp"
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
@@ -37,7 +38,9 @@ std::optional<int> slurm_tasks_here() {
 
 /// Batch scripts have no step id, and salloc's shell has a reserved one that is above INT_MAX.
 Launch slurm_launch() {
-  if (environment("SLURM_JOB_ID") && !count_in("SLURM_STEP_ID")) return {};
+  const bool in_step = environment("SLURM_STEP_ID") ? count_in("SLURM_STEP_ID").has_value()
+                                                    : !environment("SLURM_JOB_ID") || slurm_tasks_here();
+  if (!in_step) return {};
   return {"Slurm", count_in("SLURM_LOCALID"), slurm_tasks_here(), count_in("SLURM_STEP_NUM_TASKS")};
 }
 
@@ -71,9 +74,16 @@ std::optional<Launch> innermost_launch() {
 
 }  // namespace
 
+int LocalRank::size_or_multiple_of(std::size_t devices) const {
+  const int step = std::max(1, static_cast<int>(devices));
+  return size.value_or((rank / step + 1) * step);
+}
+
 std::optional<LocalRank> local_rank() {
   const auto launch = innermost_launch();
   if (!launch || !launch->local_rank) return std::nullopt;
+  constexpr int most_ranks = 4096;
+  if (*launch->local_rank >= most_ranks || launch->local_size > most_ranks) return std::nullopt;
   const bool plausible = launch->local_size > launch->local_rank;
   return LocalRank{launch->launcher, *launch->local_rank, plausible ? launch->local_size : std::nullopt};
 }

@@ -12,6 +12,9 @@ struct LocalRank {
   std::string_view launcher;  ///< "Open MPI", "Slurm" and so on.
   int rank = 0;
   std::optional<int> size;  ///< Above `rank`. Not every launcher says.
+
+  /// The size, or else a guess: the fewest ranks that include this one and share `devices` evenly.
+  [[nodiscard]] int size_or_multiple_of(std::size_t devices) const;
 };
 
 /// From the innermost of torchrun, Open MPI, Hydra, PALS, Flux and Slurm.

@@ -1,0 +1,92 @@
+#include "options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+namespace {
+
+/// Job files write --ib="$MODE", and mean "off" when the variable is empty. Boost refuses that form.
+std::vector<std::string> with_empty_modes_off(std::span<char*> argv) {
+  std::vector<std::string> words{argv.begin(), argv.end()};
+  for (std::size_t at = 1; at < words.size() && words[at].starts_with('-') && words[at] != "--"; ++at) {
+    if (words[at] == "--cpu=" || words[at] == "--mem=" || words[at] == "--ib=") words[at] += "off";
+    const auto& options = bindpcie_program().options;
+    const auto option = std::ranges::find(
+        options, words[at].substr(std::min<std::size_t>(2, words[at].size())), &Option::name);
+    if (option != options.end() && !option->value.empty() && ++at < words.size() && words[at].empty()) {
+      words[at] = "off";
+    }
+  }
+  return words;
+}
+
+BindMode bind_mode(const Arguments& arguments, std::string_view name) {
+  const auto typed = arguments.text(name);
+  if (typed && typed->ends_with(".sh")) return {.site_file = typed};
+  return {.enabled = arguments.choice(name) != "off"};
+}
+
+}  // namespace
+
+const Program& bindpcie_program() {
+  static const Program program{
+      .name = "bindpcie",
+      .summary = "run a command on the CPUs, memory and NIC that suit its local rank",
+      .usage = {"[OPTION]... [--] COMMAND [ARG]...", "--plan --ranks N [OPTION]..."},
+      .options = {{"cpu", "", "exclusive|exclusive,nosmt|node|off|FILE.sh",
+                   "Cores of its own, one thread of each of those, or all CPUs nearby. Default node."},
+                  {"mem", "", "node|off|FILE.sh", "Allocate only on the NUMA nodes nearby. Default node."},
+                  {"ib", "", "single|off",
+                   "Confine MPI, UCX, libfabric and NCCL to the nearest NIC. Default off."},
+                  {"near", "", "gpu|nic", "What to be near. Default gpu, where the node has GPUs."},
+                  {"nics", "", "LIST", "Choose among these NICs only, as in mlx5_0,mlx5_3:1."},
+                  {"ranks", "", "N", "Ranks on the node. Default: what the launcher says."},
+                  {"plan", "", "", "Print every rank's binding and run nothing."},
+                  {"topology", "", "FILE", "With --plan: an hwloc XML export to use in place of this node."},
+                  {"json", "", "", "With --plan: print JSON."},
+                  {"verbose", "v", "", "Say on stderr what was bound."}},
+      .notes =
+          "FILE.sh is sourced by bash. It defines the arrays bind_cpu_cores or bind_cpu_nodes for --cpu, and "
+          "bind_mem for --mem, each with one list such as 0-3,8 for each local rank.\n\n"
+          "The exit status is COMMAND's own; else 2 for wrong usage, 126 if COMMAND cannot be run and 127 if "
+          "it is not found.",
+      .wraps_command = true};
+  return program;
+}
+
+BindpcieOptions parse_bindpcie_options(std::span<char*> argv) {
+  std::vector<std::string> words = with_empty_modes_off(argv);
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  const Arguments arguments{bindpcie_program(), pointers};
+  if (arguments.answer()) return {.answer = arguments.answer()};
+
+  BindpcieOptions options{.cpu = bind_mode(arguments, "cpu"),
+                          .mem = bind_mode(arguments, "mem"),
+                          .single_nic = arguments.choice("ib") == "single",
+                          .nics = arguments.text("nics"),
+                          .topology = arguments.text("topology"),
+                          .plan = arguments.has("plan"),
+                          .json = arguments.has("json"),
+                          .verbose = arguments.has("verbose"),
+                          .command = arguments.operands()};
+  const auto cpu = options.cpu.site_file ? std::nullopt : arguments.choice("cpu");
+  if (cpu == "exclusive") options.share = CpuShare::exclusive;
+  if (cpu == "exclusive,nosmt") options.share = CpuShare::exclusive_nosmt;
+  if (const auto near = arguments.choice("near")) options.near = near == "gpu" ? Near::gpu : Near::nic;
+  if (const auto ranks = arguments.number("ranks", 1, 1024)) options.ranks = static_cast<int>(*ranks);
+
+  const auto misuse = [](std::string_view what) {
+    return Error{Exit::usage, fmt::format("{}; see 'bindpcie --help'", what)};
+  };
+  if (options.plan && !options.command.empty()) throw misuse("--plan runs no command");
+  if (!options.plan && (options.json || options.topology)) throw misuse("--json and --topology need --plan");
+  if (!options.plan && options.command.empty()) throw misuse("no command to run");
+  return options;
+}
+
+}  // namespace datastage

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "datastage/topology/machine.hpp"
+
+namespace datastage {
+
+/// This node, with the CPUs that this process may run on. Call it before any thread starts.
+[[nodiscard]] Machine discover_machine();
+
+/// The node that `lstopo FILE.xml` described. An export has no link rates, so the PCIe link's stands in, and
+/// a port whose state it lacks counts as up.
+[[nodiscard]] Machine load_machine(const std::string& xml_path);
+
+/// This node's ports, without their places, from libibverbs and the kernel.
+[[nodiscard]] std::vector<Port> discover_ports();
+
+/// The first line of a sysfs file, or "".
+[[nodiscard]] std::string read_attribute(const std::filesystem::path& path);
+
+/// PCI vendors that identify a fabric or a GPU.
+namespace pci_vendor {
+constexpr unsigned amazon = 0x1d0f;
+constexpr unsigned amd = 0x1002;
+constexpr unsigned chelsio = 0x1425;
+constexpr unsigned cray = 0x17db;
+constexpr unsigned intel = 0x8086;
+constexpr unsigned nvidia = 0x10de;
+}  // namespace pci_vendor
+
+}  // namespace datastage
