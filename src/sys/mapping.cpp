@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include <new>
 
 namespace datastage {
@@ -25,6 +26,12 @@ Mapping::Mapping(int descriptor, std::size_t bytes) : bytes_{map(bytes, PROT_REA
 
 Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+}
+
+std::span<std::byte> thread_scratch(std::size_t bytes) {
+  thread_local Mapping scratch;
+  if (scratch.bytes().size() < bytes) scratch = Mapping{std::bit_ceil(bytes)};
+  return scratch.bytes().first(bytes);
 }
 
 }  // namespace datastage

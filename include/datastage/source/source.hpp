@@ -28,6 +28,11 @@ class SourceFile {
   [[nodiscard]] virtual std::vector<Range> data_ranges(std::uint64_t size) = 0;
 };
 
+/// Throws Error unless `file` is still as the walk saw it. Call it after reading, so that a write which
+/// overlapped the read shows.
+void require_unchanged(SourceFile& file, std::string_view shown, std::uint64_t size, Timestamp mtime,
+                       bool read_in_full);
+
 /// The storage that a dataset comes from. Paths are absolute within it. Threads may share it.
 /// Every failure throws Error with Exit::source and the errno as its code.
 class Source {

@@ -27,4 +27,7 @@ class Mapping {
   std::span<std::byte> bytes_;
 };
 
+/// Page-aligned memory that the calling thread may use until its next call.
+[[nodiscard]] std::span<std::byte> thread_scratch(std::size_t bytes);
+
 }  // namespace datastage

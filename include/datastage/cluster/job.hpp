@@ -1,0 +1,129 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "datastage/cluster/cluster.hpp"
+#include "datastage/cluster/failure.hpp"
+#include "datastage/cluster/progress.hpp"
+#include "datastage/cluster/world.hpp"
+#include "datastage/sys/activity.hpp"
+#include "datastage/sys/backoff.hpp"
+#include "datastage/sys/thread_pool.hpp"
+
+namespace datastage {
+
+/// Work that the main thread advances by polling.
+class Driver {
+ public:
+  enum class State : std::uint8_t { busy, waiting, done };
+
+  virtual ~Driver() = default;
+  /// Never waits. Not called again once this rank has failed.
+  [[nodiscard]] virtual State poll() = 0;
+  /// Whether it only waits for this rank's threads, which call Job::wake(), and so needs no polling.
+  [[nodiscard]] virtual bool is_local() const { return false; }
+  /// This rank's contribution to the job's progress line.
+  [[nodiscard]] virtual Progress progress() const { return {}; }
+  /// Collective over the world, after a failure. Completes the transfers that any rank has begun.
+  virtual void drain() {}
+};
+
+struct PhaseTime {
+  std::string name;
+  Seconds time{};
+};
+
+/// Makes all ranks succeed or fail together.
+///
+/// The main thread does no file I/O. While work goes on, it joins a small reduction ten times a second, the
+/// pulse, which tells every rank whether all have finished, whether any has failed and whether anything has
+/// moved. A failure ends the process from within step() or drive(), without unwinding: threads that hang in a
+/// file system cannot be joined, and still use their buffers. If the pulse itself stops, the watchdog ends
+/// it.
+class Job {
+ public:
+  struct Settings {
+    Seconds timeout{300};
+    std::optional<std::size_t> threads;
+    bool quiet = false;
+  };
+
+  /// Collective over the world, which it joins by calling `start_world`.
+  Job(const Settings& settings, const std::function<std::unique_ptr<World>(Watchdog&)>& start_world);
+
+  [[nodiscard]] const Cluster& cluster() const { return *cluster_; }
+  [[nodiscard]] ThreadPool& threads() { return *threads_; }
+  [[nodiscard]] std::size_t thread_count() const { return thread_count_; }
+  [[nodiscard]] Seconds timeout() const { return settings_.timeout; }
+  [[nodiscard]] Seconds elapsed() const { return since(start_); }
+  /// Prints on rank 0, unless the job is quiet.
+  void inform(std::string_view message) const;
+
+  void enter_phase(std::string name);
+  /// This rank's, the current one included. For any thread.
+  [[nodiscard]] std::vector<PhaseTime> phases() const;
+
+  /// Collective over the world. Runs `work` on another thread, and returns once it has succeeded everywhere.
+  void step(const std::function<void()>& work);
+  /// Collective over the world. Returns once the driver is done on every rank.
+  void drive(Driver& driver);
+
+  /// Collective over the world. Ends the job for a reason that all ranks know, in rank 0's words.
+  [[noreturn]] void refuse(const Error& error);
+  /// Runs `body` on this thread. An exception that leaves it aborts the job before the caller is unwound.
+  void guard(const std::function<void()>& body) noexcept;
+
+  /// For any thread. Runs `work` unless this rank has failed, and records what it throws.
+  void capture(const std::function<void()>& work) noexcept;
+  [[nodiscard]] bool failed() const { return failed_; }
+  /// For any thread. Has the driver polled soon.
+  void wake() { backoff_.wake(); }
+
+  /// What to remove if the job fails. It runs on another thread, once the I/O threads have stopped.
+  void on_failure(std::function<void()> clean_up);
+  /// Runs just before the process exits. If `together`, it runs on every rank's main thread and may use
+  /// collectives; otherwise on any thread of the ranks that are left, and must not.
+  void on_end(std::function<void(const Outcome&, bool together)> hook);
+
+  /// Guards `body`, then ends the process with the status that it returns.
+  [[noreturn]] void run(const std::function<Exit()>& body);
+
+ private:
+  /// Returns whether no rank has failed.
+  [[nodiscard]] bool pulse_until_done(Driver& driver);
+  void check_health(const Activity::Overview& activity, Seconds since_movement);
+  void record(Exit status, std::string text);
+  void stop_threads();
+  /// Returns a function that says whether the clean-up is over, or stuck.
+  [[nodiscard]] std::function<bool()> start_clean_up();
+  [[noreturn]] void fail_together(Driver& driver);
+  [[noreturn]] void end_together(const Outcome& outcome);
+  [[noreturn]] void end_alone();
+
+  const Settings settings_;
+  const Clock::time_point start_ = Clock::now();
+
+  mutable std::mutex mutex_;  // Guards the group below, which the watchdog reads.
+  std::vector<PhaseTime> phases_{{"start"}};
+  Clock::time_point phase_start_ = start_;
+  std::optional<Failure> failure_;
+  std::optional<Outcome> agreed_;
+  std::function<void()> clean_up_;
+  std::function<void(const Outcome&, bool)> end_hook_;
+  std::unique_ptr<World> world_;
+  std::unique_ptr<Cluster> cluster_;
+  std::unique_ptr<ThreadPool> threads_;
+
+  std::atomic<bool> failed_{false};
+  std::atomic<bool> finalizing_{false};
+  std::atomic<bool> ending_alone_{false};
+  std::uint64_t busy_pulses_ = 0;
+  std::size_t thread_count_ = 0;
+  ThreadPool stepper_{2};  // A step that hangs must not hold up the clean-up.
+  Backoff backoff_;
+  Watchdog watchdog_;
+};
+
+}  // namespace datastage

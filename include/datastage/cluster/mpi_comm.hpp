@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <functional>
+
+#include "datastage/cluster/comm.hpp"
+
+namespace datastage {
+
+/// Throws Error with Exit::transport unless `result` is MPI_SUCCESS.
+void check_mpi(int result, const char* call);
+/// Throws Error if `count` does not fit MPI's int.
+[[nodiscard]] int mpi_count(std::uint64_t count);
+
+class MpiComm final : public Comm {
+ public:
+  /// Called after each look at a request, with whether it was complete.
+  using Observer = std::function<void(bool)>;
+
+  /// MPI_Finalize frees `handle`.
+  MpiComm(MPI_Comm handle, Observer observer);
+
+  [[nodiscard]] MPI_Comm handle() const { return handle_; }
+  [[nodiscard]] int rank() const override { return rank_; }
+  [[nodiscard]] int size() const override { return size_; }
+  std::unique_ptr<Comm> split(int color, int key) override;
+  void reduce(std::span<std::uint64_t> values, Reduce how) override;
+  std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> values, Reduce how) override;
+  std::vector<std::string> all_gather(std::string_view mine) override;
+  std::vector<std::string> all_to_all(std::vector<std::string> parts) override;
+
+ private:
+  void wait(MPI_Request request);
+
+  MPI_Comm handle_;
+  Observer observer_;
+  int rank_ = 0;
+  int size_ = 0;
+};
+
+}  // namespace datastage

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "datastage/model/status.hpp"
+#include "datastage/sys/file.hpp"
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+
+/// The unit of hashing, resuming and splitting. It is part of the record's format.
+constexpr std::uint64_t block_bytes = 256_KiB;
+/// A file up to this size is read by one rank, packed tightly, and goes through the page cache.
+constexpr std::uint64_t small_file_bytes = 1_MiB;
+/// Indices are 32 bits wide.
+constexpr std::uint64_t max_entries = 1'000'000'000;
+
+/// A file, directory or link of the dataset. Its variable parts follow it in memory, so the bytes that the
+/// walk writes are the bytes that travel and the bytes that a Manifest keeps.
+struct Entry {
+  static constexpr std::int32_t no_node = -1;
+
+  std::uint64_t size = 0;
+  std::uint64_t link_group = 0;  ///< Equal for the names of one file; 0 if it has only one.
+  std::int64_t mtime_seconds = 0;
+  std::uint32_t mtime_nanoseconds = 0;
+  std::uint32_t operand = 0;
+  std::int32_t finder = no_node;  ///< A node that has looked it up, and so opens it a round trip sooner.
+  std::uint32_t range_count = 0;
+  std::uint16_t path_bytes = 0;
+  std::uint16_t detail_bytes = 0;
+  std::uint16_t mode = 0;  ///< As the copy is to have it.
+  Kind kind = Kind::file;
+  bool sparse = false;  ///< Only the listed ranges of blocks hold data.
+
+  /// Appends this entry with its variable parts to `out`, whose size must be a multiple of 8.
+  void append_to(std::string& out, std::string_view path, std::string_view detail = {},
+                 std::span<const Range> data_blocks = {}) const;
+
+  /// Within the staged tree: "" for its root, else "/a/b".
+  [[nodiscard]] std::string_view path() const { return {text(), path_bytes}; }
+  /// A link's text; for a file that was reached through a link, where it really is.
+  [[nodiscard]] std::string_view detail() const { return {text() + path_bytes, detail_bytes}; }
+  /// The entry and its variable parts.
+  [[nodiscard]] std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(this),
+            round_up(sizeof(Entry) + ranges().size_bytes() + path_bytes + detail_bytes, alignof(Entry))};
+  }
+
+  [[nodiscard]] Timestamp mtime() const { return {mtime_seconds, mtime_nanoseconds}; }
+  [[nodiscard]] bool is_small() const { return size <= small_file_bytes; }
+
+  /// The bytes of the file that a range of its blocks covers.
+  [[nodiscard]] Range bytes_of(Range blocks) const {
+    return {blocks.begin * block_bytes, std::min(blocks.end * block_bytes, size)};
+  }
+  /// Calls `visit` with each Range of blocks that holds data.
+  void for_each_data_range(const auto& visit) const {
+    if (!sparse && size > 0) visit(Range{0, divide_up(size, block_bytes)});
+    for (const Range& blocks : ranges()) visit(blocks);
+  }
+  [[nodiscard]] std::uint64_t data_bytes() const {
+    std::uint64_t total = 0;
+    for_each_data_range([&](Range blocks) { total += bytes_of(blocks).size(); });
+    return total;
+  }
+
+ private:
+  [[nodiscard]] std::span<const Range> ranges() const {
+    return {reinterpret_cast<const Range*>(this + 1), range_count};
+  }
+  [[nodiscard]] const char* text() const {
+    return reinterpret_cast<const char*>(ranges().data() + range_count);
+  }
+};
+
+/// Calls `visit` with each entry that was appended to `bytes`.
+void for_each_entry(std::string_view bytes, const auto& visit) {
+  while (!bytes.empty()) {
+    const Entry& entry = *reinterpret_cast<const Entry*>(bytes.data());
+    visit(entry);
+    bytes.remove_prefix(entry.bytes().size());
+  }
+}
+
+/// The ranges of blocks that touch ascending ranges of bytes.
+[[nodiscard]] std::vector<Range> blocks_covering(std::span<const Range> bytes);
+
+}  // namespace datastage

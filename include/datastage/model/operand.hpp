@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "datastage/model/entry.hpp"
+#include "datastage/sys/path.hpp"
+
+namespace datastage {
+
+/// A SOURCE of the command line.
+struct Operand {
+  std::string typed;
+  std::string name;    ///< What cp calls it inside a directory: "/data", or "" for "data/.".
+  std::string staged;  ///< Its path within the staged tree: "" if it is the only one, else `name`.
+  std::string real;    ///< Absolute and free of links.
+  Kind kind = Kind::file;
+};
+
+/// An entry's path below its operand.
+[[nodiscard]] inline std::string_view below_operand(const std::vector<Operand>& operands,
+                                                    const Entry& entry) {
+  return entry.path().substr(operands[entry.operand].staged.size());
+}
+
+/// Where an entry is in the source.
+[[nodiscard]] inline std::string source_path(const std::vector<Operand>& operands, const Entry& entry) {
+  if (entry.kind == Kind::file && !entry.detail().empty()) return std::string{entry.detail()};
+  return std::string{operands[entry.operand].real}.append(below_operand(operands, entry));
+}
+
+/// An entry's path, starting as the user typed it.
+[[nodiscard]] inline std::string typed_path(const std::vector<Operand>& operands, const Entry& entry) {
+  const std::string_view rest = below_operand(operands, entry);
+  const std::string& typed = operands[entry.operand].typed;
+  return rest.empty() ? typed : joined(typed, rest.substr(1));
+}
+
+}  // namespace datastage

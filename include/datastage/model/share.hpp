@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "datastage/model/manifest.hpp"
+#include "datastage/sys/hash.hpp"
+
+namespace datastage {
+
+/// Consecutive blocks of one file.
+struct Span {
+  std::uint32_t entry = 0;
+  std::uint32_t blocks = 0;
+  std::uint64_t first_block = 0;  ///< Within the file.
+  std::uint64_t index = 0;        ///< Of the first block, among all blocks of the Share.
+
+  [[nodiscard]] Span slice(std::uint32_t skip, std::uint32_t count) const {
+    return {entry, count, first_block + skip, index + skip};
+  }
+  [[nodiscard]] Range in_file() const { return {first_block, first_block + blocks}; }
+};
+
+/// One lane's part of the dataset. It is the same on every node.
+struct Share {
+  Manifest entries;
+  std::vector<Span> spans;  ///< What the lane carries.
+  std::uint64_t blocks = 0;
+  /// The large files, which any lane may carry parts of, in an order common to all lanes.
+  std::vector<std::uint32_t> striped;
+
+  [[nodiscard]] Range bytes_of(const Span& span) const {
+    return entries[span.entry].bytes_of(span.in_file());
+  }
+};
+
+/// Calls `visit(n, bytes)` for the nth block of `content`, which starts at a block boundary.
+void for_each_block(std::span<const std::byte> content, const auto& visit) {
+  for (std::size_t at = 0; at < content.size(); at += block_bytes) {
+    visit(at / block_bytes, content.subspan(at, std::min(block_bytes, content.size() - at)));
+  }
+}
+
+/// Stands for a block whose digest nobody has recorded.
+constexpr Digest unknown_digest = 0;
+
+}  // namespace datastage

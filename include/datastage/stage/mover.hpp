@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+
+#include "datastage/stage/chunk_io.hpp"
+#include "datastage/transport/transport.hpp"
+
+namespace datastage {
+
+/// How long a lane's next round was held up, and by what.
+struct Waits {
+  Seconds read{};      ///< This rank's own chunk was not read yet.
+  Seconds transfer{};  ///< Rounds were under way: for the network, or for other nodes to join them.
+  Seconds write{};     ///< No slots were free.
+};
+
+/// A transport and the slots of its pool.
+struct Conveyor {
+  Transport& transport;
+  Sizing sizing;
+  std::span<std::byte> pool;
+  bool spin = false;  ///< Whether the transport must be polled without pause.
+};
+
+/// Runs one lane's plan on one node: read | all-gather | write, all at once.
+///
+/// A chunk occupies one slot from its read or its arrival until it is written, so no payload is ever copied.
+/// This rank's own chunks are read far ahead of their rounds, by a second cursor over the plan.
+class Mover final : public Driver {
+ public:
+  Mover(Job& job, const Conveyor& conveyor, const Planner& planner, ChunkIo& io, Waits& waits);
+
+  State poll() override;
+  [[nodiscard]] Progress progress() const override;
+  void drain() override;
+
+ private:
+  struct Load {
+    Chunk chunk;
+    std::size_t slot = 0;
+    std::atomic<std::size_t> tasks{0};  ///< Reads or writes not yet finished.
+  };
+  using Loads = std::vector<std::shared_ptr<Load>>;
+  using Work = void (ChunkIo::*)(const Chunk&, std::span<const Piece>, std::span<std::byte>);
+
+  [[nodiscard]] std::shared_ptr<Load> occupy_slot(Chunk chunk);
+  void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load, std::size_t most_tasks);
+  [[nodiscard]] bool may_read_more() const;
+  void read_ahead();
+  void start_rounds();
+  void start(Loads loads);
+  void collect();
+
+  Job& job_;
+  const Conveyor& conveyor_;
+  ChunkIo& io_;
+  Waits& waits_;
+  int node_;
+
+  Planner planner_;
+  Planner scout_;
+  bool scouting_ = true;
+  Round next_round_;
+  std::vector<std::size_t> free_slots_;
+  std::deque<std::shared_ptr<Load>> read_ahead_;
+  std::deque<Loads> in_transit_;
+  Loads being_written_;
+  std::uint64_t rounds_started_ = 0;
+  std::uint64_t done_bytes_ = 0;
+  Seconds Waits::*waiting_for_ = &Waits::read;
+  Clock::time_point polled_ = Clock::now();
+  ThreadPool writers_;  // Last, so that its threads end first.
+};
+
+}  // namespace datastage

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "datastage/stage/mover.hpp"
+#include "datastage/stage/options.hpp"
+
+namespace datastage {
+
+/// What a run did. It is filled in as the run goes, so it also describes one that failed.
+struct Tally {
+  // The same on every rank:
+  std::uint64_t files = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t moved_bytes = 0;  ///< Needed by some node.
+  // This rank's:
+  Volume volume;
+  Waits waits;
+};
+
+/// Collective over the world. Makes the transport for a lane.
+using MakeTransport = std::function<std::unique_ptr<Transport>(const Grid&)>;
+
+/// Collective over the world. Returns once every node holds a complete, checked copy.
+void stage(Job& job, const Options& options, const MakeTransport& make_transport, bool rdma, Tally& tally);
+
+/// Collective over the world. Prints what stage() would leave on rank 0's node.
+void dry_run(Job& job, const Options& options, Tally& tally);
+
+/// Collective over the world. Prints the line that `line_for` gives each entry of the first node's lanes.
+void print_entries(Job& job, const Manifest& entries,
+                   const std::function<std::string(std::uint32_t)>& line_for);
+
+}  // namespace datastage

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "datastage/plan/rounds.hpp"
+#include "datastage/stage/holdings.hpp"
+
+namespace datastage {
+
+/// Collective over `lane`. Decides for each block whether any node needs it, and which node forwards it.
+/// The source supplies what no node can vouch for, and what nodes disagree about.
+[[nodiscard]] std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share,
+                                                     const Holdings& holdings);
+
+}  // namespace datastage

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "datastage/sum/checksum.hpp"
+#include "datastage/walk/operands.hpp"
+
+namespace datastage {
+
+struct SumOptions {
+  SourceOptions source;
+  std::unique_ptr<Checksum> (*make_checksum)() = xxh3_checksum;
+  std::size_t threads = 16;
+  std::uint64_t read_bytes = 256_KiB;
+};
+
+/// Prints a line for each GiB of each file, by operand and then by path. What can be read is printed in any
+/// case; if anything cannot, Error is thrown at the end.
+void print_sums(const SumOptions& options);
+
+}  // namespace datastage

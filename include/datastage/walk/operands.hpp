@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datastage/sys/thread_pool.hpp"
+#include "datastage/walk/inspector.hpp"
+
+namespace datastage {
+
+/// What the command line says about the source.
+struct SourceOptions {
+  std::vector<std::string> operands;
+  bool recursive = false;
+  Links links = Links::follow_outward;
+  std::vector<std::string> excludes;
+  std::optional<std::string> files_from;
+};
+
+/// The operands, looked up, and the way to their storage.
+struct Dataset {
+  std::unique_ptr<Source> source;
+  std::vector<Operand> operands;
+  std::optional<std::string> listed;  ///< For Selection.
+
+  /// For the other ranks, which pass it to join_dataset().
+  [[nodiscard]] std::string describe() const;
+};
+
+/// Reads --files-from, connects and looks up the operands. Those that cannot be read are reported together.
+[[nodiscard]] Dataset open_dataset(const SourceOptions& options, ThreadPool& threads);
+[[nodiscard]] Dataset join_dataset(std::string_view description);
+
+/// Throws Error if different operands would get one name, unless they are directories, which cp merges.
+void refuse_clashes(const std::vector<Operand>& operands);
+/// Whether operands are merged.
+[[nodiscard]] bool operands_overlap(const std::vector<Operand>& operands);
+
+}  // namespace datastage

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "datastage/cluster/comm.hpp"
+
+namespace datastage {
+
+/// Counts messages of one sort and keeps the first few in sorted order. Threads may share it.
+class Problems {
+ public:
+  static constexpr std::size_t default_kept = 20;
+
+  explicit Problems(std::size_t kept = default_kept) : kept_{kept} {}
+
+  void add(std::string message);
+  /// Collective over `comm`. Every rank gets the count, and rank 0 the messages, of all ranks.
+  void combine(Comm& comm);
+
+  [[nodiscard]] std::uint64_t count() const { return count_; }
+  /// The kept messages, each after `prefix`, then one that counts the rest.
+  [[nodiscard]] std::string lines(std::string_view prefix) const;
+
+ private:
+  void keep(std::string message);
+
+  std::size_t kept_;
+  std::mutex mutex_;
+  std::uint64_t count_ = 0;
+  std::vector<std::string> first_;
+};
+
+}  // namespace datastage

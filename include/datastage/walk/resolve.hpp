@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "datastage/source/source.hpp"
+
+namespace datastage {
+
+struct Resolved {
+  std::string path;              ///< Absolute and free of links, as far as it exists.
+  std::optional<Status> status;  ///< Nothing if it dangles.
+  int links_crossed = 0;
+};
+
+/// Follows `text` from the link-free `directory` as the kernel would. A cycle throws Error and is named.
+[[nodiscard]] Resolved resolve(Source& source, std::string_view directory, std::string_view text);
+
+}  // namespace datastage

@@ -1,0 +1,121 @@
+#include "datastage/cli/datastage_options.hpp"
+
+#include <fmt/core.h>
+
+#include "datastage/cli/source_options.hpp"
+#include "datastage/plan/sizing.hpp"
+
+namespace datastage {
+namespace {
+
+Error usage_error(std::string_view what) {
+  return {Exit::usage, fmt::format("{}; see 'datastage --help'", what)};
+}
+
+void take_operands(const Arguments& arguments, Options& options) {
+  std::vector<std::string> operands = arguments.operands();
+  const auto directories = arguments.all("target-directory");
+  if (directories.size() > 1) throw usage_error("-t was given more than once");
+  if (!directories.empty() && arguments.has("no-target-directory"))
+    throw usage_error("-t and -T exclude each other");
+  if (operands.empty() && (directories.empty() || !options.source.files_from))
+    throw usage_error("SOURCE is missing");
+
+  if (directories.empty()) {
+    options.form = arguments.has("no-target-directory") ? Form::exact : Form::guess;
+    options.destination = std::move(operands.back());
+    operands.pop_back();
+  } else {
+    options.form = Form::directory;
+    options.destination = directories.front();
+  }
+  if (operands.empty() && !options.source.files_from) {
+    throw usage_error(fmt::format("DEST is missing after {}", quote(options.destination)));
+  }
+  if (options.form == Form::exact && operands.size() != 1)
+    throw usage_error("-T takes one SOURCE and one DEST");
+  if (options.destination.empty()) throw usage_error("DEST is empty");
+  if (operands.empty()) options.form = Form::directory;
+  options.source.operands = std::move(operands);
+}
+
+std::optional<std::uint16_t> chmod_mode(const Arguments& arguments) {
+  const auto typed = arguments.text("chmod");
+  if (!typed) return std::nullopt;
+  const auto mode = parse_number(*typed, 8);
+  if (!mode || *mode > ALLPERMS) throw arguments.invalid("chmod", "an octal mode such as 750");
+  return static_cast<std::uint16_t>(*mode);
+}
+
+Job::Settings job_settings(const Arguments& arguments) {
+  Job::Settings settings{.threads = arguments.number("num-threads", 1, 1024),
+                         .quiet = arguments.has("quiet")};
+  if (const auto typed = arguments.text("timeout")) {
+    const double seconds = parse_decimal(*typed).value_or(0);
+    if (seconds < 1 || seconds > 1e7)
+      throw arguments.invalid("timeout", "a number of seconds from 1 to 10000000");
+    settings.timeout = Seconds{seconds};
+  }
+  return settings;
+}
+
+}  // namespace
+
+const Program& datastage_program() {
+  static const Program program{
+      .name = "datastage",
+      .summary = "copy a dataset from shared storage to every node, reading each byte once",
+      .usage = {"[OPTION]... [-T] SOURCE DEST", "[OPTION]... SOURCE... DIRECTORY",
+                "[OPTION]... -t DIRECTORY SOURCE..."},
+      .options = with_source_options(
+          {{"recursive", "rR", "", "Copy directories and all that they hold."},
+           {"target-directory", "t", "DIRECTORY",
+            "Copy every SOURCE into DIRECTORY, which is created if need be."},
+           {"no-target-directory", "T", "", "Make DEST itself the copy, even if it is a directory."}},
+          {{"force", "f", "", "Copy files again even where they are up to date."},
+           {"chmod", "", "MODE", "Give every staged file and directory this octal mode."},
+           {"dry-run", "", "", "Print SOURCE -> DEST (N bytes) for each file, and change nothing."},
+           {"verify", "", "", "Compare every node's copy with the source, and change nothing."},
+           {"buffer-size", "b", "SIZE", "Size of one read from the source (default 8M)."},
+           {"num-threads", "n", "N", "I/O threads per rank (default 64, fewer in very large jobs)."},
+           {"memory", "", "SIZE", "Most buffer memory per rank (default 512M)."},
+           {"timeout", "", "SECONDS", "Longest time without progress (default 300)."},
+           {"bind", "", "auto|off",
+            "Bind each rank to a NIC and to the CPUs and memory near it (default auto)."},
+           {"nics", "", "LIST", "Use only these NICs, such as mlx5_0:1,mlx5_1:1 or eth2,eth3."},
+           {"quiet", "q", "", "Print no progress and no warnings. Errors and the DONE line remain."},
+           {"verbose", "v", "", "Print STAGE PATH bytes=N for each file that is copied."}}),
+      .notes =
+          "Start it with mpirun or srun, one rank per NIC on every node. Sizes read like 8M or 1.5G, in "
+          "powers\n"
+          "of 1024. After any failure, run the same command again.\n\n"
+          "Exit status:\n"
+          "  0  every node holds a complete, checked copy\n"
+          "  1  --verify or --check-binding found a difference\n"
+          "  2  wrong usage or launch\n"
+          "  3  the source cannot be read, or changed\n"
+          "  4  a node's destination failed\n"
+          "  5  stall, transport failure or damage in transit"};
+  return program;
+}
+
+Options datastage_options(const Arguments& arguments) {
+  Options options{.source = source_options(arguments),
+                  .force = arguments.has("force"),
+                  .verbose = arguments.has("verbose"),
+                  .mode = chmod_mode(arguments),
+                  .job = job_settings(arguments),
+                  .bind = {arguments.choice("bind") != "off", arguments.text("nics")}};
+  options.source.recursive = arguments.has("recursive");
+  options.read_bytes = arguments.size("buffer-size", 1, most_read_bytes).value_or(options.read_bytes);
+  options.memory_bytes =
+      arguments.size("memory", least_memory_bytes, 1024_GiB).value_or(options.memory_bytes);
+  if (arguments.has("dry-run") && arguments.has("verify"))
+    throw usage_error("--dry-run and --verify exclude each other");
+  if (arguments.has("dry-run")) options.action = Action::dry_run;
+  if (arguments.has("verify")) options.action = Action::verify;
+  take_operands(arguments, options);
+  return options;
+}
+
+}  // namespace datastage

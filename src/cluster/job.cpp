@@ -1,0 +1,185 @@
+#include "datastage/cluster/job.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+#include "datastage/sys/activity.hpp"
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Seconds pulse_interval = 100ms;
+/// Even a healthy MPI needs a moment to start, however short the timeout.
+constexpr Seconds start_allowance = 2s;
+
+/// Metadata servers answer thousands of requests at once, but not a million.
+std::size_t default_threads(int ranks) { return std::clamp(16384 / ranks, 8, 64); }
+
+/// What the ranks add up in a pulse.
+struct Pulse {
+  enum Field { unfinished, failed, movement, done_bytes, total_bytes, fields };
+  std::array<std::uint64_t, fields> sums{};
+};
+
+class StepDriver final : public Driver {
+ public:
+  State poll() override { return done_ ? State::done : State::waiting; }
+  [[nodiscard]] bool is_local() const override { return true; }
+  void finish(Job& job) {
+    done_ = true;  // From here on, the driver may be gone.
+    job.wake();
+  }
+
+ private:
+  std::atomic<bool> done_{false};
+};
+
+}  // namespace
+
+Job::Job(const Settings& settings, const std::function<std::unique_ptr<World>(Watchdog&)>& start_world)
+    : settings_{settings}, watchdog_{settings.timeout + start_allowance, [this] { end_alone(); }} {
+  capture([&] {
+    auto world = start_world(watchdog_);
+    Comm& everyone = world->comm();
+    std::unique_lock lock{mutex_};
+    world_ = std::move(world);
+    lock.unlock();
+    auto cluster = std::make_unique<Cluster>(everyone);
+    lock.lock();
+    cluster_ = std::move(cluster);
+    thread_count_ = settings.threads.value_or(default_threads(everyone.size()));
+    threads_ = std::make_unique<ThreadPool>(thread_count_);
+  });
+  if (failed_) end_alone();
+  watchdog_.set_limit(settings.timeout);
+}
+
+void Job::inform(std::string_view message) const {
+  if (!settings_.quiet && cluster_->world.rank() == 0) say(message);
+}
+
+void Job::enter_phase(std::string name) {
+  const std::lock_guard lock{mutex_};
+  phases_.back().time = since(std::exchange(phase_start_, Clock::now()));
+  phases_.push_back({std::move(name)});
+}
+
+std::vector<PhaseTime> Job::phases() const {
+  const std::lock_guard lock{mutex_};
+  std::vector<PhaseTime> phases = phases_;
+  phases.back().time = since(phase_start_);
+  return phases;
+}
+
+void Job::on_failure(std::function<void()> clean_up) {
+  const std::lock_guard lock{mutex_};
+  clean_up_ = std::move(clean_up);
+}
+
+void Job::on_end(std::function<void(const Outcome&, bool)> hook) {
+  const std::lock_guard lock{mutex_};
+  end_hook_ = std::move(hook);
+}
+
+void Job::capture(const std::function<void()>& work) noexcept try {
+  if (!failed_) work();
+} catch (const ThreadPool::Cancelled&) {
+  // Another failure is the cause.
+} catch (const Error& error) {
+  record(error.status(), error.what());
+} catch (const std::bad_alloc&) {
+  record(Exit::transport, "out of memory; give the job more, or lower --memory");
+} catch (const std::exception& error) {
+  record(Exit::transport, escaped(error.what()));
+}
+
+void Job::record(Exit status, std::string text) {
+  const std::lock_guard lock{mutex_};
+  if (failed_.exchange(true)) return;
+  failure_ = {status, node_name(), world_ ? world_->comm().rank() : 0, phases_.back().name, std::move(text)};
+  wake();
+}
+
+void Job::step(const std::function<void()>& work) {
+  StepDriver driver;
+  stepper_.submit([&, this] {
+    capture(work);
+    driver.finish(*this);
+  });
+  drive(driver);
+}
+
+void Job::drive(Driver& driver) {
+  guard([&] {
+    if (!pulse_until_done(driver)) fail_together(driver);
+  });
+}
+
+void Job::refuse(const Error& error) {
+  while (true) {
+    step([&] {
+      if (cluster_->world.rank() == 0) throw error;
+    });
+  }
+}
+
+void Job::guard(const std::function<void()>& body) noexcept try { body(); } catch (...) {
+  capture([] { throw; });
+  end_alone();
+}
+
+bool Job::pulse_until_done(Driver& driver) {
+  std::optional<ProgressMeter> meter;
+  if (!settings_.quiet && !driver.is_local() && cluster_->world.rank() == 0) meter.emplace();
+  auto state = Driver::State::busy;
+  auto moved = Clock::now();
+  std::uint64_t movement = 0;
+  while (true) {
+    const auto settled = [&] { return state == Driver::State::done || failed_; };
+    const auto advance = [&] {
+      if (!settled()) capture([&] { state = driver.poll(); });
+      if (state == Driver::State::busy && !failed_) backoff_.reset();
+    };
+    const auto due = Clock::now() + pulse_interval;
+    for (advance(); !settled() && Clock::now() < due; advance()) {
+      if (state == Driver::State::busy) continue;
+      driver.is_local() ? backoff_.sleep(due - Clock::now()) : backoff_.pause();
+    }
+
+    const Activity::Overview activity = Activity::overview();
+    if (!settled()) check_health(activity, since(moved));
+    // Local work that is not waiting for storage is computing, which counts as movement.
+    if (driver.is_local() && !settled() && activity.description.empty()) ++busy_pulses_;
+    const Progress progress = driver.progress();
+    Pulse pulse{{!settled(), failed_ || Watchdog::signal(), activity.finished + busy_pulses_,
+                 progress.done_bytes, progress.total_bytes}};
+    const auto request = cluster_->world.start_reduce(pulse.sums, Reduce::sum);
+    for (backoff_.reset(); !request->test(); advance()) {
+      if (state != Driver::State::busy || failed_) backoff_.pause();
+    }
+    watchdog_.feed();
+
+    const auto& sums = pulse.sums;
+    if (sums[Pulse::failed] > 0 || sums[Pulse::unfinished] == 0) return sums[Pulse::failed] == 0;
+    const std::uint64_t now_moved = sums[Pulse::movement] + sums[Pulse::done_bytes];
+    if (std::exchange(movement, now_moved) != now_moved) moved = Clock::now();
+    if (meter) meter->show({sums[Pulse::done_bytes], sums[Pulse::total_bytes]});
+  }
+}
+
+void Job::check_health(const Activity::Overview& activity, Seconds since_movement) {
+  const Seconds timeout = settings_.timeout;
+  if (watchdog_.discounted(activity.longest) > timeout) {
+    record(Exit::transport,
+           fmt::format("stalled: cannot {} within {:g} s", activity.description, timeout.count()));
+  } else if (watchdog_.discounted(since_movement) > timeout + 1s) {  // The rank that knows more speaks first.
+    record(Exit::transport, fmt::format("stalled: no data has arrived for {:g} s", timeout.count()));
+  }
+}
+
+}  // namespace datastage

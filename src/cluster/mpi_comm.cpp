@@ -1,0 +1,166 @@
+#include "datastage/cluster/mpi_comm.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <climits>
+
+#include "datastage/sys/backoff.hpp"
+#include "datastage/sys/file.hpp"
+#include "datastage/sys/pack.hpp"
+
+namespace datastage {
+namespace {
+
+/// Open MPI's MPI_Iallgatherv sends to every rank directly, which only a small group can afford.
+constexpr int most_direct_peers = 64;
+
+class MpiRequest final : public Request {
+ public:
+  MpiRequest(MPI_Request handle, const MpiComm::Observer& observer) : handle_{handle}, observer_{observer} {}
+
+  bool test() override {
+    // A call advances a collective by one step at most, and the next step's messages may be here already.
+    int complete = 0;
+    for (int call = 0; call < 3 && complete == 0; ++call) {
+      check_mpi(MPI_Test(&handle_, &complete, MPI_STATUS_IGNORE), "MPI_Test");
+    }
+    observer_(complete != 0);
+    return complete != 0;
+  }
+
+ private:
+  MPI_Request handle_;
+  const MpiComm::Observer& observer_;
+};
+
+void wait_for(Request& request) {
+  for (Backoff backoff; !request.test();) backoff.pause();
+}
+
+/// The parts of a buffer, back to back.
+struct PartLayout {
+  explicit PartLayout(std::span<const std::uint64_t> sizes) {
+    for (const std::uint64_t size : sizes) {
+      offsets.push_back(mpi_count(total));
+      counts.push_back(mpi_count(size));
+      total += size;
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> cut(const char* buffer) const {
+    std::vector<std::string> parts;
+    parts.reserve(counts.size());
+    for (std::size_t rank = 0; rank < counts.size(); ++rank)
+      parts.emplace_back(buffer + offsets[rank], counts[rank]);
+    return parts;
+  }
+
+  std::vector<int> counts;
+  std::vector<int> offsets;
+  std::uint64_t total = 0;
+};
+
+}  // namespace
+
+void check_mpi(int result, const char* call) {
+  if (result == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(result, text.data(), &length);
+  throw Error{Exit::transport, fmt::format("{} failed: {}", call, text.data())};
+}
+
+int mpi_count(std::uint64_t count) {
+  if (count > INT_MAX) throw Error{Exit::transport, fmt::format("{} elements overflow an MPI count", count)};
+  return static_cast<int>(count);
+}
+
+MpiComm::MpiComm(MPI_Comm handle, Observer observer) : handle_{handle}, observer_{std::move(observer)} {
+  check_mpi(MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  check_mpi(MPI_Comm_rank(handle_, &rank_), "MPI_Comm_rank");
+  check_mpi(MPI_Comm_size(handle_, &size_), "MPI_Comm_size");
+}
+
+void MpiComm::wait(MPI_Request request) {
+  MpiRequest pending{request, observer_};
+  wait_for(pending);
+}
+
+std::unique_ptr<Comm> MpiComm::split(int color, int key) {
+  MPI_Comm part = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_split(handle_, color, key, &part), "MPI_Comm_split");
+  observer_(true);
+  return std::make_unique<MpiComm>(part, observer_);
+}
+
+std::unique_ptr<Request> MpiComm::start_reduce(std::span<std::uint64_t> values, Reduce how) {
+  const std::array operations{MPI_SUM, MPI_MIN, MPI_MAX, MPI_BOR};
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, values.data(), mpi_count(values.size()), MPI_UINT64_T,
+                           operations.at(static_cast<std::size_t>(how)), handle_, &request),
+            "MPI_Iallreduce");
+  return std::make_unique<MpiRequest>(request, observer_);
+}
+
+void MpiComm::reduce(std::span<std::uint64_t> values, Reduce how) {
+  constexpr std::size_t most_per_call = std::size_t{1} << 22U;
+  for (std::size_t at = 0; at < values.size(); at += most_per_call) {
+    wait_for(*start_reduce(values.subspan(at, std::min(most_per_call, values.size() - at)), how));
+  }
+}
+
+std::vector<std::string> MpiComm::all_gather(std::string_view mine) {
+  std::vector<std::uint64_t> sizes(size_);
+  sizes[rank_] = mine.size();
+  reduce(sizes, Reduce::sum);
+  const PartLayout layout{sizes};
+  if (layout.total == 0) return std::vector<std::string>(size_);
+
+  std::vector<std::uint64_t> words(divide_up(layout.total, sizeof(std::uint64_t)));
+  char* const buffer = reinterpret_cast<char*>(words.data());
+  mine.copy(buffer + layout.offsets[rank_], mine.size());
+  if (size_ > most_direct_peers || layout.total < page_bytes * 16) {
+    reduce(words, Reduce::bit_or);  // The other ranks' parts are zero here. A reduction runs over a tree.
+  } else {
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, buffer, layout.counts.data(),
+                              layout.offsets.data(), MPI_BYTE, handle_, &request),
+              "MPI_Iallgatherv");
+    wait(request);
+  }
+  return layout.cut(buffer);
+}
+
+std::vector<std::string> MpiComm::all_to_all(std::vector<std::string> parts) {
+  // Only the ranks that send anything have a row in the table of sizes.
+  std::string row;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (rank != rank_ && !parts[rank].empty()) pack(row, rank, parts[rank].size());
+  }
+  const std::vector<std::string> rows = all_gather(row);
+
+  std::vector<std::string> received(size_);
+  received[rank_] = std::exchange(parts[rank_], {});
+  std::vector<MPI_Request> requests;
+  for (int peer = 0; peer < size_; ++peer) {
+    for (Unpacker unpack{rows[peer]}; !unpack.empty();) {
+      int to = 0;
+      std::size_t bytes = 0;
+      unpack(to, bytes);
+      if (to != rank_) continue;
+      received[peer].resize(bytes);
+      check_mpi(MPI_Irecv(received[peer].data(), mpi_count(bytes), MPI_BYTE, peer, 0, handle_,
+                          &requests.emplace_back()),
+                "MPI_Irecv");
+    }
+    if (parts[peer].empty()) continue;
+    check_mpi(MPI_Isend(parts[peer].data(), mpi_count(parts[peer].size()), MPI_BYTE, peer, 0, handle_,
+                        &requests.emplace_back()),
+              "MPI_Isend");
+  }
+  for (MPI_Request request : requests) wait(request);
+  return received;
+}
+
+}  // namespace datastage

@@ -1,0 +1,100 @@
+#include "datastage/plan/rounds.hpp"
+
+namespace datastage {
+namespace {
+
+/// A round is at most this fraction of the way to the nearer end of the plan.
+constexpr std::uint64_t taper = 6;
+
+}  // namespace
+
+Planner::Planner(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing)
+    : share_{&share}, sizing_{sizing}, cursors_(sizing.grid.nodes() + 1), turns_(sizing.grid.width()) {
+  Queues queues;
+  queues.runs.resize(cursors_.size());
+  queues.columns.resize(turns_.size());
+  for (int node = 0; node < sizing.grid.nodes(); ++node) {
+    queues.columns[sizing.grid.column_of(node)].push_back(node);
+  }
+
+  for (std::uint32_t at = 0; at < share.spans.size(); ++at) {
+    const Span& span = share.spans[at];
+    const Entry& entry = share.entries[span.entry];
+    const auto of_span = suppliers.subspan(span.index, span.blocks);
+    for (std::uint32_t begin = 0, end = 0; begin < span.blocks; begin = end) {
+      const Supplier supplier = of_span[begin];
+      while (end < span.blocks && of_span[end] == supplier) ++end;
+      if (supplier == not_needed) continue;
+      const bool forwarded = supplier != from_source;
+      const int reader = forwarded ? supplier : entry.is_small() ? entry.finder : Entry::no_node;
+      auto& runs = reader == Entry::no_node ? queues.runs.back() : queues.runs[reader];
+      runs.push_back({at, begin, end - begin, forwarded});
+      total_bytes_ += share.bytes_of(span.slice(begin, end - begin)).size();
+    }
+  }
+  queues_ = std::make_shared<const Queues>(std::move(queues));
+}
+
+Round Planner::next() {
+  const std::uint64_t target = target_bytes();
+  Round round;
+  for (std::size_t column = 0; column < turns_.size(); ++column) {
+    const auto reader = next_reader(column);
+    if (!reader) continue;
+    Chunk& chunk = round.emplace_back(Chunk{*reader});
+    while (take_piece(exhausted(*reader) ? cursors_.size() - 1 : *reader, target, chunk)) {
+    }
+    planned_bytes_ += chunk.payload_bytes;
+  }
+  return round;
+}
+
+bool Planner::exhausted(std::size_t queue) const {
+  return cursors_[queue].run == queues_->runs[queue].size();
+}
+
+std::optional<int> Planner::next_reader(std::size_t column) {
+  const std::vector<int>& members = queues_->columns[column];
+  for (std::size_t tried = 0; tried < members.size(); ++tried) {
+    const int node = members[turns_[column]++ % members.size()];
+    if (!exhausted(node) || !exhausted(cursors_.size() - 1)) return node;
+  }
+  return std::nullopt;
+}
+
+// Nothing overlaps the first read or the last transfer, so rounds start small and end small. With many teams
+// a round is a tiny part of what the nodes read at once, and storage is better served by full-size reads.
+std::uint64_t Planner::target_bytes() const {
+  if (sizing_.grid.teams() > 1) return sizing_.chunk_bytes;
+  const std::uint64_t blocks = bytes_from_edge() / (taper * turns_.size() * block_bytes);
+  return std::clamp(blocks * block_bytes, block_bytes, sizing_.chunk_bytes);
+}
+
+bool Planner::take_piece(std::size_t queue, std::uint64_t target, Chunk& chunk) {
+  if (exhausted(queue) || chunk.pieces.size() == most_pieces_per_chunk) return false;
+  Cursor& cursor = cursors_[queue];
+  const Run& run = queues_->runs[queue][cursor.run];
+  Span span = share_->spans[run.span].slice(run.skip + cursor.blocks_taken, run.blocks - cursor.blocks_taken);
+
+  const bool small = share_->entries[span.entry].is_small();
+  const std::uint64_t alignment = small ? sizeof(Digest) : page_bytes;
+  const std::uint64_t offset = round_up(chunk.digests_offset, alignment);
+  const std::uint64_t limit = small && offset == 0 ? sizing_.chunk_bytes : target;
+  if (offset + share_->bytes_of(span).size() > limit) {
+    const bool may_split = offset == 0 || (!small && sizing_.grid.teams() == 1);
+    if (!may_split || offset + block_bytes > limit) return false;
+    span.blocks = static_cast<std::uint32_t>((limit - offset) / block_bytes);
+  }
+
+  const std::uint64_t bytes = share_->bytes_of(span).size();
+  chunk.pieces.push_back({span, static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(bytes),
+                          chunk.digest_count, run.forwarded});
+  chunk.payload_bytes += bytes;
+  chunk.digests_offset = static_cast<std::uint32_t>(round_up(offset + bytes, alignment));
+  chunk.digest_count += span.blocks;
+  cursor.blocks_taken += span.blocks;
+  if (cursor.blocks_taken == run.blocks) cursor = {cursor.run + 1, 0};
+  return true;
+}
+
+}  // namespace datastage

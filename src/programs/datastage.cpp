@@ -1,0 +1,74 @@
+#include <fmt/core.h>
+
+#include "datastage/cli/datastage_options.hpp"
+#include "datastage/stage/stage.hpp"
+#include "datastage/sys/launcher.hpp"
+#include "datastage/transport/mpi.hpp"
+#include "datastage/verify/verify.hpp"
+
+namespace datastage {
+namespace {
+
+/// Otherwise each process would take itself for the whole job, and read the whole dataset.
+void require_one_job(const Cluster& cluster) {
+  const int launched = launched_ranks().value_or(1);
+  if (cluster.world.size() > 1 || launched == 1) return;
+  throw Error{
+      Exit::usage,
+      fmt::format("the launcher started {} processes, but MPI sees only this one; their PMI does not "
+                  "match. Try srun --mpi=pmix or --mpi=pmi2, or the mpirun of the MPI that datastage was "
+                  "built with",
+                  launched)};
+}
+
+void print_done(const Job& job, const Options& options, const Tally& tally) {
+  const double seconds = job.elapsed().count();
+  fmt::print("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n", tally.files,
+             seconds, static_cast<double>(tally.moved_bytes) / seconds / 1e9, tally.bytes, tally.moved_bytes,
+             job.cluster().nodes(), job.cluster().lanes, options.action == Action::dry_run ? " dry-run" : "");
+}
+
+Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally) {
+  const Cluster& cluster = job.cluster();
+  const bool rdma = cluster.world.reduced(binding.rdma ? 1 : 0, Reduce::min) == 1;
+  const MakeTransport make_transport = [&](const Grid& grid) {
+    return mpi_transport(*cluster.lane, grid, rdma);
+  };
+  if (options.action == Action::stage) stage(job, options, make_transport, rdma, tally);
+  if (options.action == Action::dry_run) dry_run(job, options, tally);
+  if (options.action == Action::verify && !verify(job, options, tally)) return Exit::differs;
+  if (cluster.world.rank() == 0) print_done(job, options, tally);
+  return Exit::ok;
+}
+
+int run_datastage(std::span<char* const> argv) {
+  // A mistake is held back until the ranks can talk, so that it is reported once and not by each.
+  std::exception_ptr mistake;
+  Options options;
+  Binding binding;
+  try {
+    const Arguments arguments{datastage_program(), argv};
+    if (arguments.answer()) return std::fputs(arguments.answer()->c_str(), stdout), 0;
+    options = datastage_options(arguments);
+    binding = bind_self(options.bind);
+  } catch (const std::exception& error) {
+    if (!under_launcher()) return report_fatal("datastage", error);
+    mistake = std::current_exception();
+  }
+
+  Job job{options.job,
+          [](Watchdog& watchdog) { return under_launcher() ? mpi_world(watchdog) : solo_world(); }};
+  Tally tally;
+  job.run([&] {
+    job.step([&] {
+      if (mistake) std::rethrow_exception(mistake);
+      require_one_job(job.cluster());
+    });
+    return act(job, options, binding, tally);
+  });
+}
+
+}  // namespace
+}  // namespace datastage
+
+int main(int argc, char** argv) { return datastage::run_datastage({argv, argv + argc}); }

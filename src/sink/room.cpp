@@ -1,0 +1,82 @@
+#include "datastage/sink/room.hpp"
+
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "datastage/sys/activity.hpp"
+#include "datastage/sys/path.hpp"
+#include "datastage/sys/proc.hpp"
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+namespace {
+
+struct statfs file_system_of(const File& file) {
+  struct statfs facts {};
+  file.check(fstatfs(file.descriptor(), &facts), "measure the room in");
+  return facts;
+}
+
+/// What one control group may still take. Its page cache does not count, since that can be evicted.
+std::optional<std::uint64_t> headroom_of(const std::string& group, bool version_1) {
+  const auto limit =
+      parse_number(try_read(group + (version_1 ? "/memory.limit_in_bytes" : "/memory.max")).value_or(""));
+  if (!limit) return std::nullopt;
+  const std::string stat = try_read(group + "/memory.stat").value_or("");
+  const std::uint64_t used = number_after(stat, version_1 ? "total_rss" : "anon").value_or(0) +
+                             number_after(stat, version_1 ? "total_shmem" : "shmem").value_or(0);
+  return *limit - std::min(*limit, used);
+}
+
+/// The tightest of the machine's memory and the limits of this process's control groups and their ancestors.
+std::uint64_t memory_headroom() {
+  std::uint64_t least = meminfo_bytes("MemAvailable").value_or(std::numeric_limits<std::uint64_t>::max());
+  const std::string groups = try_read("/proc/self/cgroup").value_or("");
+  for (const std::string_view line : split(groups, "\n")) {
+    const bool version_1 = line.find(":memory:") != std::string_view::npos;
+    if (!version_1 && !line.starts_with("0::")) continue;
+    const std::string mount = version_1 ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
+    for (std::string_view group = line.substr(line.find(":/") + 1);; group = parent_of(group)) {
+      least = std::min(least, headroom_of(mount + std::string{group}, version_1).value_or(least));
+      if (group.empty()) break;
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+bool lives_in_memory(const File& file) {
+  const auto type = file_system_of(file).f_type;
+  return type == TMPFS_MAGIC || type == RAMFS_MAGIC;
+}
+
+void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes) {
+  const Activity activity{"measure the room in", shown};
+  const auto refuse = [&](std::string_view why) {
+    return Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), why)};
+  };
+  // A file system that reports a total of 0 has no fixed limit.
+  const struct statfs facts = file_system_of(directory);
+  if (const std::uint64_t free = facts.f_bavail * facts.f_frsize; facts.f_blocks > 0 && free < needed.bytes) {
+    throw refuse(fmt::format("not enough space; it needs {} bytes more ({}), and {} are free", needed.bytes,
+                             format_size(needed.bytes), free));
+  }
+  if (facts.f_files > 0 && facts.f_ffree < needed.inodes) {
+    throw refuse(
+        fmt::format("not enough inodes; it needs {} more, and {} are free", needed.inodes, facts.f_ffree));
+  }
+  if (!lives_in_memory(directory) || needed.bytes == 0) return;
+  if (const std::uint64_t headroom = memory_headroom(); headroom < needed.bytes + buffer_bytes) {
+    throw refuse(
+        fmt::format("a tmpfs counts against the job's memory limit, which leaves {} bytes; the files "
+                    "need {} and the buffers (--memory) {}",
+                    headroom, format_size(needed.bytes), format_size(buffer_bytes)));
+  }
+}
+
+}  // namespace datastage

@@ -1,0 +1,182 @@
+#include "datastage/stage/mover.hpp"
+
+#include <ctime>
+
+namespace datastage {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::uint64_t mknob(const char* name, std::uint64_t value) {
+  return parse_size(environment(name).value_or("")).value_or(value);
+}
+
+/// A look at an idle transport takes less CPU time than this; one that moved data takes more.
+const Seconds idle_poll_cpu = 1us * mknob("DS_IDLE", 60);
+
+Seconds thread_cpu_time() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
+}
+
+/// Writers hash, so they can use this rank's part of the CPUs; a few more keep an NVMe queue filled.
+std::size_t writer_count(const Job& job) {
+  const std::size_t cpus = usable_cpus() / job.cluster().lanes;
+  return mknob("DS_WRITERS", std::min(job.thread_count(), std::clamp<std::size_t>(2 * cpus, 4, 32)));
+}
+
+}  // namespace
+
+Mover::Mover(Job& job, const Conveyor& conveyor, const Planner& planner, ChunkIo& io, Waits& waits)
+    : job_{job},
+      conveyor_{conveyor},
+      io_{io},
+      waits_{waits},
+      node_{job.cluster().lane->rank()},
+      planner_{planner},
+      scout_{planner},
+      next_round_{planner_.next()},
+      rounds_started_{conveyor.transport.poll()},
+      writers_{writer_count(job)} {
+  for (std::size_t slot = conveyor.pool.size() / conveyor.sizing.slot_bytes; slot > 0;)
+    free_slots_.push_back(--slot);
+}
+
+Driver::State Mover::poll() {
+  waits_.*waiting_for_ += since(std::exchange(polled_, Clock::now()));
+  const Seconds cpu_before = thread_cpu_time();
+  collect();
+  start_rounds();
+  read_ahead();
+  if (in_transit_.empty())
+    return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
+  return conveyor_.spin || thread_cpu_time() - cpu_before > idle_poll_cpu ? State::busy : State::waiting;
+}
+
+Progress Mover::progress() const {
+  return job_.cluster().node == 0 ? Progress{done_bytes_, planner_.total_bytes()} : Progress{};
+}
+
+// The slot freed last is taken first: its pages exist already, and may still be in cache.
+std::shared_ptr<Mover::Load> Mover::occupy_slot(Chunk chunk) {
+  auto load = std::make_shared<Load>();
+  load->chunk = std::move(chunk);
+  load->slot = free_slots_.back();
+  free_slots_.pop_back();
+  return load;
+}
+
+void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load,
+                   std::size_t most_tasks) {
+  const std::span<const Piece> pieces = load->chunk.pieces;
+  const std::size_t batch = divide_up(pieces.size(), most_tasks);
+  const auto slot =
+      conveyor_.pool.subspan(load->slot * conveyor_.sizing.slot_bytes, conveyor_.sizing.slot_bytes);
+  load->tasks = divide_up(pieces.size(), batch);
+  for (std::size_t at = 0; at < pieces.size(); at += batch) {
+    threads.submit([this, work, load, slot, some = pieces.subspan(at, std::min(batch, pieces.size() - at))] {
+      job_.capture([&] { (io_.*work)(load->chunk, some, slot); });
+      if (--load->tasks == 0) job_.wake();
+    });
+  }
+}
+
+// Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
+// costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do.
+bool Mover::may_read_more() const {
+  if (read_ahead_.size() >= conveyor_.sizing.read_ahead_slots() || free_slots_.empty()) return false;
+  std::size_t chunks = 0;
+  std::uint64_t bytes = 0;
+  for (const auto& load : read_ahead_) {
+    if (load->tasks == 0) continue;
+    ++chunks;
+    bytes += load->chunk.payload_bytes;
+  }
+  if (chunks == 0) return true;
+  static const auto least = mknob("DS_LEAST", 2);
+  static const auto part = mknob("DS_PART", 4);
+  if (chunks >= least && bytes * part * conveyor_.sizing.grid.nodes() > scout_.bytes_from_edge())
+    return false;
+  return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
+}
+
+void Mover::read_ahead() {
+  while (scouting_ && may_read_more()) {
+    Round round = scout_.next();
+    scouting_ = !round.empty();
+    const auto mine = std::ranges::find(round, node_, &Chunk::reader);
+    if (mine == round.end()) continue;
+    submit(job_.threads(), &ChunkIo::load, read_ahead_.emplace_back(occupy_slot(std::move(*mine))),
+           divide_up(job_.thread_count(), 2));
+  }
+}
+
+void Mover::start_rounds() {
+  for (; !next_round_.empty(); next_round_ = planner_.next()) {
+    const bool contributes = std::ranges::find(next_round_, node_, &Chunk::reader) != next_round_.end();
+    waiting_for_ = &Waits::transfer;
+    if (in_transit_.size() >= conveyor_.transport.depth()) return;
+    waiting_for_ = &Waits::write;
+    if (free_slots_.size() + (contributes && !read_ahead_.empty() ? 1 : 0) < next_round_.size()) return;
+    waiting_for_ = &Waits::read;
+    // A read that failed has finished too, but is not sent.
+    if (contributes && (read_ahead_.empty() || read_ahead_.front()->tasks > 0 || job_.failed())) return;
+
+    Loads loads;
+    for (Chunk& chunk : next_round_) {
+      loads.push_back(chunk.reader == node_ ? read_ahead_.front() : occupy_slot(std::move(chunk)));
+    }
+    if (contributes) read_ahead_.pop_front();
+    start(std::move(loads));
+  }
+  waiting_for_ = in_transit_.empty() ? &Waits::write : &Waits::transfer;
+}
+
+void Mover::start(Loads loads) {
+  std::vector<Parcel> parcels;
+  for (const auto& load : loads) {
+    parcels.push_back({load->chunk.reader, load->slot * conveyor_.sizing.slot_bytes, load->chunk.bytes()});
+  }
+  conveyor_.transport.start(parcels);
+  in_transit_.push_back(std::move(loads));
+  ++rounds_started_;
+  job_.wake();
+}
+
+void Mover::collect() {
+  const std::uint64_t unfinished = rounds_started_ - conveyor_.transport.poll();
+  for (; in_transit_.size() > unfinished; in_transit_.pop_front()) {
+    for (const auto& load : in_transit_.front()) {
+      submit(writers_, &ChunkIo::store, being_written_.emplace_back(load),
+             divide_up(load->chunk.bytes(), 1_MiB));
+    }
+  }
+  std::erase_if(being_written_, [&](const auto& load) {
+    if (load->tasks > 0) return false;
+    free_slots_.push_back(load->slot);
+    done_bytes_ += load->chunk.payload_bytes;
+    return true;
+  });
+}
+
+// Nobody looks at the bytes any more, so any slots will do, one round at a time.
+void Mover::drain() {
+  const Cluster& cluster = job_.cluster();
+  std::vector<std::uint64_t> started(cluster.lanes + 1);
+  std::uint64_t& of_this_lane = started[std::min(cluster.local_rank, cluster.lanes)];
+  of_this_lane = rounds_started_;
+  cluster.world.reduce(started, Reduce::max);
+
+  for (Backoff backoff; conveyor_.transport.poll() < of_this_lane; backoff.pause()) {
+    if (conveyor_.transport.poll() < rounds_started_ || rounds_started_ == of_this_lane) continue;
+    Loads loads;
+    for (Chunk& chunk : std::exchange(next_round_, planner_.next())) {
+      free_slots_ = {loads.size()};
+      loads.push_back(occupy_slot(std::move(chunk)));
+    }
+    start(std::move(loads));
+  }
+}
+
+}  // namespace datastage

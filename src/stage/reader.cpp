@@ -1,0 +1,70 @@
+#include "datastage/stage/reader.hpp"
+
+#include "datastage/sys/activity.hpp"
+#include "datastage/sys/mapping.hpp"
+
+namespace datastage {
+namespace {
+
+/// The slowest storage whose single reads still end within the timeout, in bytes per second.
+constexpr double slowest_read_rate = 64_KiB;
+constexpr std::uint32_t blocks_per_local_read = 4_MiB / block_bytes;
+
+}  // namespace
+
+SourceReader::SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout)
+    : dataset_{dataset},
+      call_bytes_{
+          round_up(std::min(read_bytes, static_cast<std::uint64_t>(timeout.count() * slowest_read_rate) + 1),
+                   page_bytes)} {}
+
+// A rank's consecutive pieces are mostly of one large file, and each open is a request to a metadata server.
+std::shared_ptr<SourceFile> SourceReader::open(const Entry& entry, const std::string& path) {
+  if (entry.is_small()) return dataset_.source->open(path, Caching::buffered);
+  if (const std::lock_guard lock{mutex_}; last_entry_ == &entry) return last_file_;
+  std::shared_ptr<SourceFile> file = dataset_.source->open(path, Caching::direct);
+  std::shared_ptr<SourceFile> closed_after_unlocking = file;
+  const std::lock_guard lock{mutex_};
+  last_entry_ = &entry;
+  last_file_.swap(closed_after_unlocking);
+  return file;
+}
+
+std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, std::span<std::byte> buffer) {
+  const std::string path = source_path(dataset_.operands, entry);
+  Activity activity{"read", path};
+  const auto file = open(entry, path);
+  buffer = buffer.first(padded_size(entry, bytes));
+  std::size_t done = 0;
+  for (bool more = true; more && done < buffer.size(); activity.renew()) {
+    const auto part = buffer.subspan(done, std::min(call_bytes_, buffer.size() - done));
+    const std::size_t count = file->read(part, bytes.begin + done);
+    more = count == part.size();
+    done += count;
+  }
+  require_unchanged(*file, dataset_.source->prefix() + path, entry.size, entry.mtime(), done == bytes.size());
+  std::ranges::fill(buffer.subspan(done), std::byte{});
+  return buffer.first(done);
+}
+
+std::span<const std::byte> read_copy(const File& copy, Range bytes, std::span<std::byte> buffer) {
+  const Activity activity{"read", copy.path()};
+  return buffer.first(std::min<std::size_t>(copy.read(buffer, bytes.begin), bytes.size()));
+}
+
+void hash_copy(TreeCursor& tree, const Share& share, const Span& span,
+               const std::function<void(std::uint64_t, Digest)>& visit) {
+  const File copy = tree.open(share.entries[span.entry].path(), O_RDONLY | O_DIRECT);
+  for (std::uint32_t skip = 0; skip < span.blocks; skip += blocks_per_local_read) {
+    const Span part = span.slice(skip, std::min(blocks_per_local_read, span.blocks - skip));
+    const Range bytes = share.bytes_of(part);
+    const auto buffer = thread_scratch(round_up(bytes.size(), page_bytes));
+    const std::size_t count = read_copy(copy, bytes, buffer).size();
+    for_each_block(buffer.first(bytes.size()), [&](std::size_t block, auto content) {
+      visit(part.index + block,
+            block * block_bytes + content.size() <= count ? digest_of(content) : unknown_digest);
+    });
+  }
+}
+
+}  // namespace datastage

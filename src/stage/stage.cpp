@@ -1,0 +1,146 @@
+#include "datastage/stage/stage.hpp"
+
+#include <fmt/core.h>
+
+#include "datastage/stage/claim.hpp"
+#include "datastage/stage/suppliers.hpp"
+
+namespace datastage {
+namespace {
+
+/// No larger than this lane's share calls for.
+Sizing fit_sizing(const Job& job, const Options& options, const Share& share) {
+  Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, job.cluster().lane->size());
+  sizing.slots = std::min<std::size_t>(sizing.slots, share.blocks + 3 * sizing.grid.width() + 1);
+  return sizing;
+}
+
+/// Makes what is missing in the partial tree, but for the files that are created by their only write.
+void start_entries(const Staging& staging) {
+  const Manifest& entries = staging.share().entries;
+  std::vector<Standing>& standings = staging.holdings.standings;
+  staging.for_each_owned(
+      [&](std::uint32_t index, TreeCursor& /*published*/) {
+        const Entry& entry = entries[index];
+        if (standings[index] != Standing::missing || entries.first_name(index) != index) return;
+        if (!PartialTree::is_written_whole(entry)) staging.partial.create(entry);
+      },
+      1024);
+  std::ranges::replace(standings, Standing::missing, Standing::started);
+}
+
+/// Moves what any node lacks. A node may find meanwhile that a copy it trusted is bad; that takes another
+/// pass.
+void move(const Staging& staging, const Conveyor& conveyor, Tally& tally) {
+  Job& job = staging.job;
+  const Cluster& cluster = job.cluster();
+  ChunkIo io{staging, tally.volume};
+  do {
+    const auto suppliers = choose_suppliers(*cluster.lane, staging.share(), staging.holdings);
+    std::optional<Planner> planner;
+    job.step([&] {
+      start_entries(staging);
+      planner.emplace(staging.share(), suppliers, conveyor.sizing);
+    });
+    Mover mover{job, conveyor, *planner, io, tally.waits};
+    job.drive(mover);
+    tally.moved_bytes += cluster.world.reduced(mover.progress().total_bytes, Reduce::sum);
+  } while (cluster.world.reduced(staging.holdings.reconcile(*cluster.crew) ? 1 : 0, Reduce::sum) > 0);
+}
+
+void print_staged(const Staging& staging) {
+  const Manifest& entries = staging.share().entries;
+  std::vector<std::uint64_t> copied(divide_up(entries.owned(), 64));
+  for (std::uint32_t index = 0; index < entries.owned(); ++index) {
+    if (!is_published(staging.holdings.standings[index]))
+      copied[index / 64] |= std::uint64_t{1} << index % 64;
+  }
+  staging.job.cluster().lane->reduce(copied, Reduce::bit_or);
+  print_entries(staging.job, entries, [&](std::uint32_t index) -> std::string {
+    const Entry& entry = entries[index];
+    if (entry.kind != Kind::file || (copied[index / 64] >> index % 64 & 1U) == 0) return {};
+    return fmt::format("STAGE {} bytes={}\n", escaped(staging.workspace.target().shown_path(entry.path())),
+                       entry.size);
+  });
+}
+
+}  // namespace
+
+void stage(Job& job, const Options& options, const MakeTransport& make_transport, bool rdma, Tally& tally) {
+  const Cluster& cluster = job.cluster();
+  const Sizing largest = size_buffers(options.memory_bytes, options.read_bytes, cluster.lane->size());
+  const std::unique_ptr<Transport> transport = make_transport(largest.grid);
+
+  job.enter_phase("walk");
+  Dataset dataset = find_dataset(job, options);
+  Workspace workspace{find_target(job, options, dataset)};
+  job.guard([&] {
+    claim(job, workspace);
+    const Catalog catalog = make_catalog(job, options, dataset);
+    tally.files = catalog.files;
+    tally.bytes = catalog.bytes;
+
+    job.enter_phase("survey");
+    const Sizing sizing = fit_sizing(job, options, catalog.share);
+    std::optional<PartialTree> partial;
+    std::optional<Journal> journal;
+    Record record;
+    job.step([&] {
+      partial.emplace(workspace);
+      journal.emplace(partial->directory(), cluster.local_rank);
+      if (cluster.carries()) record = Record{workspace.state(), static_cast<std::size_t>(cluster.local_rank)};
+    });
+    Holdings holdings{catalog.share};
+    const Staging staging{job, options, dataset, catalog, workspace, *partial, *journal, record, holdings};
+    const std::uint64_t pool_bytes = sizing.slots * sizing.slot_bytes;
+    survey(staging, std::min(pool_bytes, catalog.bytes / cluster.lanes));
+
+    job.enter_phase("move");
+    move(staging, {*transport, sizing, transport->allocate(pool_bytes, sizing.slot_bytes), rdma}, tally);
+    transport->close();
+
+    job.enter_phase("publish");
+    finish(staging);
+    job.on_failure({});
+    if (options.verbose) print_staged(staging);
+  });
+}
+
+void dry_run(Job& job, const Options& options, Tally& tally) {
+  job.enter_phase("walk");
+  Dataset dataset = find_dataset(job, options);
+  const Target target = find_target(job, options, dataset);
+  const Catalog catalog = make_catalog(job, options, dataset);
+  tally.files = catalog.files;
+  tally.bytes = catalog.bytes;
+  print_entries(job, catalog.share.entries, [&](std::uint32_t index) -> std::string {
+    const Entry& entry = catalog.share.entries[index];
+    if (entry.kind != Kind::file) return {};
+    return fmt::format("{} -> {} ({} bytes)\n", escaped(typed_path(dataset.operands, entry)),
+                       escaped(target.shown_path(entry.path())), entry.size);
+  });
+}
+
+// Only rank 0 prints, because a launcher may cut and mix the lines of several ranks.
+void print_entries(Job& job, const Manifest& entries,
+                   const std::function<std::string(std::uint32_t)>& line_for) {
+  constexpr std::uint32_t entries_per_turn = 16384;
+  const Cluster& cluster = job.cluster();
+  const std::uint32_t count = cluster.node == 0 ? entries.owned() : 0;
+  const std::uint64_t most = cluster.world.reduced(count, Reduce::max);
+  for (std::uint32_t begin = 0; begin < most; begin += entries_per_turn) {
+    std::string mine;
+    for (auto index = begin; index < std::min(count, begin + entries_per_turn); ++index)
+      mine += line_for(index);
+    const std::vector<std::string> parts = cluster.crew->all_gather(mine);
+    job.step([&] {
+      if (cluster.world.rank() != 0) return;
+      std::vector<std::string_view> lines;
+      for (const std::string& part : parts) std::ranges::copy(split(part, "\n"), std::back_inserter(lines));
+      std::ranges::sort(lines);
+      for (const std::string_view line : lines) fmt::print("{}\n", line);
+    });
+  }
+}
+
+}  // namespace datastage

@@ -1,0 +1,66 @@
+#include "datastage/stage/suppliers.hpp"
+
+#include <array>
+
+#include "datastage/sys/pack.hpp"
+
+namespace datastage {
+namespace {
+
+constexpr std::uint64_t no_bid = INT64_MAX;
+constexpr std::size_t blocks_per_ballot = 1U << 16U;
+/// A node forwards at least this much in a row, so that its reads stay long.
+constexpr std::uint64_t lot_bytes = 2_MiB;
+
+/// What the nodes say about one block. The lane keeps the least of each field.
+struct Bid {
+  std::uint64_t held;
+  std::uint64_t ticket;  ///< A random number above the node's own, if the node can forward the block.
+  std::uint64_t digest;
+  std::uint64_t inverted_digest;
+};
+
+Supplier winner(const Bid& least) {
+  if (least.held == 1) return not_needed;
+  const bool unanimous = least.digest == no_bid - least.inverted_digest;
+  return least.ticket != no_bid && unanimous ? static_cast<Supplier>(least.ticket & INT32_MAX) : from_source;
+}
+
+}  // namespace
+
+std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Holdings& holdings) {
+  std::array<std::uint64_t, 2> anywhere{std::ranges::count(holdings.held, 0) > 0,
+                                        std::ranges::count(holdings.held, 1) > 0};
+  lane.reduce(anywhere, Reduce::max);
+  const auto [lacking, holding] = anywhere;
+  std::vector<Supplier> suppliers;
+  if (lacking == 0 || holding == 0) {
+    suppliers.assign(share.blocks, lacking == 0 ? not_needed : from_source);
+    return suppliers;
+  }
+
+  std::vector<Bid> bids;
+  const auto vote = [&] {
+    lane.reduce({&bids.data()->held, bids.size() * sizeof(Bid) / sizeof(std::uint64_t)}, Reduce::min);
+    std::ranges::transform(std::exchange(bids, {}), std::back_inserter(suppliers), winner);
+  };
+  std::uint64_t position = 0;
+  for (const Span& span : share.spans) {
+    const bool small = share.entries[span.entry].is_small();
+    for (std::uint32_t block = 0; block < span.blocks; ++block) {
+      Bid& bid = bids.emplace_back(Bid{holdings.held[span.index + block], no_bid, no_bid, no_bid});
+      if (const Digest digest = holdings.digests[span.index + block];
+          bid.held == 1 && digest != unknown_digest) {
+        const std::uint64_t lot = (position + (small ? 0 : block * block_bytes)) / lot_bytes;
+        const std::uint64_t draw = digest_of(packed(lot, lane.rank())) >> 34U;
+        bid = {1, draw << 32U | lane.rank(), digest >> 1U, no_bid - (digest >> 1U)};
+      }
+      if (bids.size() == blocks_per_ballot) vote();
+    }
+    position += share.bytes_of(span).size();
+  }
+  if (!bids.empty()) vote();
+  return suppliers;
+}
+
+}  // namespace datastage

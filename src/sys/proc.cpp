@@ -1,0 +1,21 @@
+#include "datastage/sys/proc.hpp"
+
+#include "datastage/sys/file.hpp"
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+
+std::optional<std::uint64_t> number_after(std::string_view table, std::string_view key) {
+  for (const std::string_view line : split(table, "\n")) {
+    const auto words = split(line, ": \t");
+    if (words.size() > 1 && words[0] == key) return parse_number(words[1]);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> meminfo_bytes(std::string_view key) {
+  const auto kibibytes = number_after(try_read("/proc/meminfo").value_or(""), key);
+  return kibibytes ? std::optional{*kibibytes * 1_KiB} : std::nullopt;
+}
+
+}  // namespace datastage

@@ -1,0 +1,46 @@
+#include "datastage/walk/problems.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "datastage/sys/pack.hpp"
+
+namespace datastage {
+
+void Problems::add(std::string message) {
+  const std::lock_guard lock{mutex_};
+  ++count_;
+  keep(std::move(message));
+}
+
+void Problems::keep(std::string message) {
+  first_.insert(std::ranges::upper_bound(first_, message), std::move(message));
+  if (first_.size() > kept_) first_.pop_back();
+}
+
+void Problems::combine(Comm& comm) {
+  count_ = comm.reduced(count_, Reduce::sum);
+  if (count_ == 0) return;
+  std::string mine;
+  for (const std::string& message : std::exchange(first_, {})) pack(mine, message);
+  const auto gathered = comm.all_gather(mine);
+  if (comm.rank() != 0) return;
+  for (const std::string& part : gathered) {
+    for (Unpacker unpack{part}; !unpack.empty();) {
+      std::string message;
+      unpack(message);
+      keep(std::move(message));
+    }
+  }
+}
+
+std::string Problems::lines(std::string_view prefix) const {
+  std::string text;
+  for (const std::string& message : first_) text += fmt::format("{}{}\n", prefix, message);
+  if (count_ > first_.size()) text += fmt::format("{}and {} more\n", prefix, count_ - first_.size());
+  return text.substr(0, text.size() - 1);
+}
+
+}  // namespace datastage
