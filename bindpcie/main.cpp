@@ -22,7 +22,7 @@ void remark(std::string_view text) { say(fmt::format("bindpcie: {}", text)); }
 void keep_visible_gpus(Machine& machine, int ranks) {
   const std::string list =
       environment("CUDA_VISIBLE_DEVICES").value_or(environment("ROCR_VISIBLE_DEVICES").value_or(""));
-  std::vector<Gpu> visible;
+  std::vector<GpuSlot> visible;
   for (const std::string_view word : split(list, ",")) {
     const auto index = parse_number(word);
     if (!index || *index >= machine.gpus.size()) return;

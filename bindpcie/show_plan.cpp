@@ -10,7 +10,7 @@ std::string plan_table(const Machine& machine, const std::vector<RankBinding>& p
   std::vector<TableRow> rows{
       {"RANK", "NICS", "FABRIC", "NUMA", "CPUS", "GPU", near == Near::gpu ? "NIC TO GPU" : "NIC TO CPUS"}};
   for (const RankBinding& rank : plan) {
-    const Place from = near == Near::gpu && rank.gpu ? rank.gpu->place : machine.place_of(rank.cpus);
+    const Locality from = near == Near::gpu && rank.gpu ? rank.gpu->place : machine.place_of(rank.cpus);
     rows.push_back({std::to_string(rows.size() - 1), format_list(port_names(rank.ports)),
                     std::string{rank.ports.empty() ? "-" : name_of(rank.ports.front().fabric)},
                     format_ids(rank.numa), format_ids(rank.cpus), rank.gpu ? rank.gpu->bus_id : "-",

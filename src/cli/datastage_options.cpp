@@ -47,6 +47,18 @@ std::optional<std::uint16_t> chmod_mode(const Arguments& arguments) {
   return static_cast<std::uint16_t>(*mode);
 }
 
+Action chosen_action(const Arguments& arguments) {
+  Action chosen = Action::stage;
+  for (const Action action : {Action::dry_run, Action::verify, Action::network_only, Action::check_binding}) {
+    if (!arguments.has(name_of(action))) continue;
+    if (chosen != Action::stage) {
+      throw usage_error(fmt::format("--{} and --{} exclude each other", name_of(chosen), name_of(action)));
+    }
+    chosen = action;
+  }
+  return chosen;
+}
+
 Job::Settings job_settings(const Arguments& arguments) {
   Job::Settings settings{.threads = arguments.number("num-threads", 1, 1024),
                          .quiet = arguments.has("quiet")};
@@ -66,7 +78,8 @@ const Program& datastage_program() {
       .name = "datastage",
       .summary = "copy a dataset from shared storage to every node, reading each byte once",
       .usage = {"[OPTION]... [-T] SOURCE DEST", "[OPTION]... SOURCE... DIRECTORY",
-                "[OPTION]... -t DIRECTORY SOURCE..."},
+                "[OPTION]... -t DIRECTORY SOURCE...", "--check-binding [OPTION]...",
+                "--network-only SIZE [OPTION]..."},
       .options = with_source_options(
           {{"recursive", "rR", "", "Copy directories and all that they hold."},
            {"target-directory", "t", "DIRECTORY",
@@ -83,6 +96,10 @@ const Program& datastage_program() {
            {"bind", "", "auto|off",
             "Bind each rank to a NIC and to the CPUs and memory near it (default auto)."},
            {"nics", "", "LIST", "Use only these NICs, such as mlx5_0:1,mlx5_1:1 or eth2,eth3."},
+           {"check-binding", "", "",
+            "Check by the port counters that each rank's traffic takes its own NIC."},
+           {"network-only", "", "SIZE", "Move SIZE of generated data to every node, with no file I/O."},
+           {"report", "", "FILE", "Write a JSON record of the run, also when it fails."},
            {"quiet", "q", "", "Print no progress and no warnings. Errors and the DONE line remain."},
            {"verbose", "v", "", "Print STAGE PATH bytes=N for each file that is copied."}}),
       .notes =
@@ -110,11 +127,14 @@ Options datastage_options(const Arguments& arguments) {
   options.read_bytes = arguments.size("buffer-size", 1, most_read_bytes).value_or(options.read_bytes);
   options.memory_bytes =
       arguments.size("memory", least_memory_bytes, 1024_GiB).value_or(options.memory_bytes);
-  if (arguments.has("dry-run") && arguments.has("verify"))
-    throw usage_error("--dry-run and --verify exclude each other");
-  if (arguments.has("dry-run")) options.action = Action::dry_run;
-  if (arguments.has("verify")) options.action = Action::verify;
-  take_operands(arguments, options);
+  options.network_bytes = arguments.size("network-only", 1, 1024 * 1024_GiB).value_or(0);
+  options.report = arguments.text("report");
+  options.action = chosen_action(arguments);
+  if (options.action != Action::check_binding && options.action != Action::network_only) {
+    take_operands(arguments, options);
+  } else if (!arguments.operands().empty()) {
+    throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
+  }
   return options;
 }
 

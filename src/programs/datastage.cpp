@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
 #include "datastage/cli/datastage_options.hpp"
+#include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
 #include "datastage/sys/launcher.hpp"
+#include "datastage/traffic/check_binding.hpp"
+#include "datastage/traffic/traffic.hpp"
 #include "datastage/transport/mpi.hpp"
 #include "datastage/verify/verify.hpp"
 
@@ -22,6 +25,7 @@ void require_one_job(const Cluster& cluster) {
 }
 
 void print_done(const Job& job, const Options& options, const Tally& tally) {
+  if (options.action == Action::check_binding) return;  // Its verdict is the last line.
   const double seconds = job.elapsed().count();
   fmt::print("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n", tally.files,
              seconds, static_cast<double>(tally.moved_bytes) / seconds / 1e9, tally.bytes, tally.moved_bytes,
@@ -37,7 +41,9 @@ Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally)
   if (options.action == Action::stage) stage(job, options, make_transport, rdma, tally);
   if (options.action == Action::dry_run) dry_run(job, options, tally);
   if (options.action == Action::verify && !verify(job, options, tally)) return Exit::differs;
-  if (cluster.world.rank() == 0) print_done(job, options, tally);
+  if (options.action == Action::network_only) network_only(job, options, make_transport, rdma, tally);
+  if (options.action == Action::check_binding)
+    return check_binding(job, options, binding, make_transport, rdma);
   return Exit::ok;
 }
 
@@ -49,22 +55,28 @@ int run_datastage(std::span<char* const> argv) {
   try {
     const Arguments arguments{datastage_program(), argv};
     if (arguments.answer()) return std::fputs(arguments.answer()->c_str(), stdout), 0;
+    options.report = arguments.text("report");  // A mistake in another option is reported there too.
     options = datastage_options(arguments);
     binding = bind_self(options.bind);
   } catch (const std::exception& error) {
-    if (!under_launcher()) return report_fatal("datastage", error);
+    if (!under_launcher() && !options.report) return report_fatal("datastage", error);
     mistake = std::current_exception();
   }
 
   Job job{options.job,
           [](Watchdog& watchdog) { return under_launcher() ? mpi_world(watchdog) : solo_world(); }};
   Tally tally;
+  Recorder recorder{job, options, binding, tally};
   job.run([&] {
+    recorder.begin();
     job.step([&] {
       if (mistake) std::rethrow_exception(mistake);
       require_one_job(job.cluster());
     });
-    return act(job, options, binding, tally);
+    const Exit status = act(job, options, binding, tally);
+    recorder.end(status);
+    if (status == Exit::ok && job.cluster().world.rank() == 0) print_done(job, options, tally);
+    return status;
   });
 }
 

@@ -22,14 +22,14 @@ std::vector<std::string> assignments(const std::vector<Setting>& settings) {
 
 void describe_placement(Binding& binding, const Machine& machine, const RankBinding& mine) {
   binding.cpus = current_cpus();
-  const Place here = machine.place_of(binding.cpus);
-  binding.numa = here.numa;
+  const Locality here = machine.place_of(binding.cpus);
+  binding.place = here;
   binding.planned = port_names(mine.ports);
   binding.distance = farthest_port(here, mine.ports);
   binding.rdma = !mine.ports.empty() && is_rdma(mine.ports.front().fabric);
   if (!mine.gpu) return;
   binding.gpus.push_back(mine.gpu->bus_id);
-  for (const Gpu& gpu : gpus_by_nearness(machine, mine.ports.empty() ? here : mine.ports.front().place)) {
+  for (const GpuSlot& gpu : gpus_by_nearness(machine, mine.ports.empty() ? here : mine.ports.front().place)) {
     if (gpu.bus_id != mine.gpu->bus_id) binding.gpus.push_back(gpu.bus_id);
   }
 }
@@ -40,7 +40,10 @@ Binding bind_self(const BindRequest& request) {
   const Machine machine = discover_machine();
   const Rails good = choose_rails(machine, confined_to_tcp());
   const Rails rails = request.nics ? named_rails(machine, *request.nics) : good;
-  Binding binding{.notes = rails.notes, .ports = machine.ports, .good = port_names(good.usable())};
+  Binding binding{.notes = rails.notes,
+                  .named = request.nics.has_value(),
+                  .ports = machine.ports,
+                  .good = port_names(good.usable())};
 
   const auto local = local_rank();
   const int rank = local ? local->rank : 0;
@@ -59,9 +62,9 @@ Binding bind_self(const BindRequest& request) {
   }
 
   if (!request.enabled) {
-    binding.notes.emplace_back("--bind=off leaves the choice of NIC to MPI");
+    binding.unbound = "--bind=off leaves the choice of NIC to MPI";
   } else if (under_launcher() && !local) {
-    binding.notes.emplace_back("the launcher gives no local rank, so the choice of NIC is left to MPI");
+    binding.unbound = "the launcher gives no local rank, so the choice of NIC is left to MPI";
   } else if (under_launcher()) {
     const auto settings = nic_settings(machine, rails, plan, rank, detect_comm_stack(rails));
     const AppliedSettings applied = apply_settings(settings, request.nics.has_value());

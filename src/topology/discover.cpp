@@ -55,8 +55,8 @@ IdSet ids_in(hwloc_const_bitmap_t bitmap) {
   return ids;
 }
 
-Place place_of_object(const Topology& topology, hwloc_obj_t object) {
-  Place place;
+Locality place_of_object(const Topology& topology, hwloc_obj_t object) {
+  Locality place;
   for (; object->cpuset == nullptr; object = object->parent) {
     if (object->type == HWLOC_OBJ_BRIDGE) place.bridges.insert(place.bridges.begin(), object->gp_index);
   }
@@ -105,7 +105,7 @@ Machine cores_and_gpus(const Topology& topology) {
   for (hwloc_obj_t device : objects_of(topology, HWLOC_OBJ_PCI_DEVICE)) {
     if (is_gpu(device)) machine.gpus.push_back({bus_id_of(device), place_of_object(topology, device)});
   }
-  std::ranges::sort(machine.gpus, {}, &Gpu::bus_id);
+  std::ranges::sort(machine.gpus, {}, &GpuSlot::bus_id);
   return machine;
 }
 

@@ -41,7 +41,7 @@ IdSet intersection(const IdSet& left, const IdSet& right) {
   return both;
 }
 
-Distance distance_between(const Place& left, const Place& right) {
+Distance distance_between(const Locality& left, const Locality& right) {
   if (left.numa.empty() || right.numa.empty()) return Distance::unknown;
   // Only a switch lets two devices share a root port.
   const auto shared = std::ranges::mismatch(left.bridges, right.bridges).in1 - left.bridges.begin();
@@ -77,7 +77,7 @@ std::vector<std::string> port_names(const std::vector<Port>& ports) {
   return names;
 }
 
-Distance farthest_port(const Place& from, const std::vector<Port>& ports) {
+Distance farthest_port(const Locality& from, const std::vector<Port>& ports) {
   Distance farthest = ports.empty() ? Distance::unknown : Distance::pcie_switch;
   for (const Port& port : ports) farthest = std::max(farthest, distance_between(from, port.place));
   return farthest;
@@ -88,8 +88,8 @@ void Machine::confine_to(const IdSet& allowed) {
   std::erase_if(cores, [](const Core& core) { return core.cpus.empty(); });
 }
 
-Place Machine::place_of(const IdSet& cpus) const {
-  Place place;
+Locality Machine::place_of(const IdSet& cpus) const {
+  Locality place;
   for (const Core& core : cores) {
     if (intersection(core.cpus, cpus).empty()) continue;
     place.packages.insert(core.place.packages.begin(), core.place.packages.end());

@@ -9,7 +9,7 @@ namespace datastage {
 namespace {
 
 /// Distance, refined by depth among nested switches. Positive, and lower is nearer.
-int remoteness(const Place& left, const Place& right) {
+int remoteness(const Locality& left, const Locality& right) {
   const auto shared = std::ranges::mismatch(left.bridges, right.bridges).in1 - left.bridges.begin();
   return 100 * (1 + static_cast<int>(distance_between(left, right))) - static_cast<int>(shared);
 }
@@ -90,10 +90,10 @@ void assign_ports(std::vector<RankBinding>& plan, const Rails& rails) {
 }
 
 /// Gives each rank the nearest GPU that leaves the GPUs evenly shared.
-void assign_gpus(std::vector<RankBinding>& plan, const std::vector<Gpu>& gpus) {
+void assign_gpus(std::vector<RankBinding>& plan, const std::vector<GpuSlot>& gpus) {
   Costs costs(plan.size());
   std::vector<std::string> cards;
-  for (const Gpu& gpu : gpus) {
+  for (const GpuSlot& gpu : gpus) {
     cards.push_back(gpu.bus_id);
     for (std::size_t rank = 0; rank < plan.size(); ++rank) {
       const auto& ports = plan[rank].ports;
@@ -109,11 +109,11 @@ void assign_gpus(std::vector<RankBinding>& plan, const std::vector<Gpu>& gpus) {
 /// Indexes into Machine::cores.
 using CoreList = std::vector<std::size_t>;
 
-CoreList cores_within(const Machine& machine, const std::vector<Place>& places, Distance reach) {
+CoreList cores_within(const Machine& machine, const std::vector<Locality>& places, Distance reach) {
   CoreList cores;
   for (std::size_t core = 0; core < machine.cores.size(); ++core) {
-    const Place& here = machine.cores[core].place;
-    const auto near = [&](const Place& place) {
+    const Locality& here = machine.cores[core].place;
+    const auto near = [&](const Locality& place) {
       return place.numa.empty() || !intersection(here.numa, place.numa).empty() ||
              (reach == Distance::package && !intersection(here.packages, place.packages).empty());
     };
@@ -135,7 +135,7 @@ std::vector<CoreList> nearby_cores(const Machine& machine, const std::vector<Ran
     for (std::size_t rank = 0; rank < plan.size(); ++rank) {
       const auto sharers = static_cast<double>(std::ranges::count(before, before[rank]));
       if (static_cast<double>(before[rank].size()) >= needed * sharers) continue;
-      std::vector<Place> places;
+      std::vector<Locality> places;
       for (const Port& port : plan[rank].ports) places.push_back(port.place);
       if (const auto& gpu = plan[rank].gpu; gpu && goal.near == Near::gpu) places = {gpu->place};
       lists[rank] = cores_within(machine, places, reach);
@@ -189,9 +189,9 @@ std::vector<RankBinding> plan_binding(const Machine& machine, const Rails& rails
   return plan;
 }
 
-std::vector<Gpu> gpus_by_nearness(const Machine& machine, const Place& place) {
-  std::vector<Gpu> gpus = machine.gpus;
-  std::ranges::sort(gpus, {}, [&](const Gpu& gpu) {
+std::vector<GpuSlot> gpus_by_nearness(const Machine& machine, const Locality& place) {
+  std::vector<GpuSlot> gpus = machine.gpus;
+  std::ranges::sort(gpus, {}, [&](const GpuSlot& gpu) {
     return std::pair{remoteness(gpu.place, place), gpu.bus_id};
   });
   return gpus;

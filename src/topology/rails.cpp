@@ -31,15 +31,15 @@ std::optional<Fabric> best_fabric(const std::vector<Port>& ports, bool tcp_only)
 }
 
 /// Where every GPU has a NIC beside it and few NICs are elsewhere, those few serve storage or management.
-void keep_compute_ports(std::vector<Port>& ports, const std::vector<Gpu>& gpus) {
+void keep_compute_ports(std::vector<Port>& ports, const std::vector<GpuSlot>& gpus) {
   for (const Distance reach : {Distance::pcie_switch, Distance::host_bridge}) {
-    const auto beside = [&](const Port& port, const Gpu& gpu) {
+    const auto beside = [&](const Port& port, const GpuSlot& gpu) {
       return distance_between(port.place, gpu.place) <= reach;
     };
     const auto apart = [&](const Port& port) {
-      return std::ranges::none_of(gpus, [&](const Gpu& gpu) { return beside(port, gpu); });
+      return std::ranges::none_of(gpus, [&](const GpuSlot& gpu) { return beside(port, gpu); });
     };
-    const bool every_gpu_served = std::ranges::all_of(gpus, [&](const Gpu& gpu) {
+    const bool every_gpu_served = std::ranges::all_of(gpus, [&](const GpuSlot& gpu) {
       return std::ranges::any_of(ports, [&](const Port& port) { return beside(port, gpu); });
     });
     double balance = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "datastage/cluster/job.hpp"
 #include "datastage/rules/destination.hpp"
 #include "datastage/topology/bind_self.hpp"
@@ -7,7 +9,13 @@
 
 namespace datastage {
 
-enum class Action : std::uint8_t { stage, dry_run, verify };
+enum class Action : std::uint8_t { stage, dry_run, verify, network_only, check_binding };
+
+/// That of its option.
+[[nodiscard]] inline std::string_view name_of(Action action) {
+  constexpr std::array names{"stage", "dry-run", "verify", "network-only", "check-binding"};
+  return names.at(static_cast<std::size_t>(action));
+}
 
 /// datastage's command line. The destination and the binding may differ from rank to rank.
 struct Options {
@@ -20,6 +28,8 @@ struct Options {
   std::optional<std::uint16_t> mode;
   std::uint64_t read_bytes = 8_MiB;
   std::uint64_t memory_bytes = 512_MiB;
+  std::uint64_t network_bytes = 0;
+  std::optional<std::string> report;
   Job::Settings job;
   BindRequest bind;
 };

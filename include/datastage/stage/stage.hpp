@@ -8,6 +8,7 @@ namespace datastage {
 /// What a run did. It is filled in as the run goes, so it also describes one that failed.
 struct Tally {
   // The same on every rank:
+  std::string backend = "mpi";  ///< The transport that was chosen.
   std::uint64_t files = 0;
   std::uint64_t bytes = 0;
   std::uint64_t moved_bytes = 0;  ///< Needed by some node.

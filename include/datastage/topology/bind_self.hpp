@@ -21,12 +21,14 @@ struct Binding {
   std::vector<std::string> gpus;  ///< PCI bus ids such as "0000:03:00.0", the best for this rank first.
 
   IdSet cpus;  ///< Where it runs now, bound or not.
-  IdSet numa;
+  Locality place;
   Distance distance = Distance::unknown;  ///< From those CPUs to the farthest of its planned NICs.
   std::vector<std::string> planned;       ///< The NICs that its traffic should take, bound or not.
   std::vector<std::string> settings;      ///< NAME=VALUE for each variable that was set.
   std::vector<std::string> kept;          ///< Likewise for those of the user's that were left in force.
-  std::vector<std::string> notes;         ///< Why ports were passed over, or the rank was left unbound.
+  std::vector<std::string> notes;         ///< Why ports were passed over.
+  std::string unbound;                    ///< Why the choice was left to MPI, if it was.
+  bool named = false;                     ///< By --nics.
 
   std::vector<Port> ports;        ///< All of the node's, whose counters are worth reading.
   std::vector<std::string> good;  ///< Those of them that a job should keep busy.

@@ -20,7 +20,7 @@ using IdSet = std::set<int>;
 [[nodiscard]] IdSet intersection(const IdSet& left, const IdSet& right);
 
 /// Where a device, or a set of CPUs, is. All empty for a virtual device.
-struct Place {
+struct Locality {
   IdSet packages;
   IdSet numa;
   std::vector<std::uint64_t> bridges;  ///< From the host bridge down, through root port and switches.
@@ -29,7 +29,7 @@ struct Place {
 /// The smallest part of the machine that holds two places.
 enum class Distance : std::uint8_t { pcie_switch, host_bridge, numa_node, package, machine, unknown };
 
-[[nodiscard]] Distance distance_between(const Place& left, const Place& right);
+[[nodiscard]] Distance distance_between(const Locality& left, const Locality& right);
 [[nodiscard]] std::string_view name_of(Distance distance);
 
 /// In order of preference, where two offer the same bandwidth.
@@ -48,7 +48,7 @@ struct Port {
   std::string subnet;     ///< An InfiniBand prefix or an IP network in hexadecimal, if known.
   std::string interface;  ///< The network interface on the same wire, if any.
   std::string bus_id;     ///< "0000:03:00.1"; empty for a virtual device.
-  Place place;
+  Locality place;
 
   /// "mlx5_0:1" or "eth0"
   [[nodiscard]] std::string name() const;
@@ -60,26 +60,26 @@ struct Port {
 
 /// Safe to print.
 [[nodiscard]] std::vector<std::string> port_names(const std::vector<Port>& ports);
-[[nodiscard]] Distance farthest_port(const Place& from, const std::vector<Port>& ports);
+[[nodiscard]] Distance farthest_port(const Locality& from, const std::vector<Port>& ports);
 
-struct Gpu {
+struct GpuSlot {
   std::string bus_id;
-  Place place;
+  Locality place;
 };
 
 struct Core {
   IdSet cpus;  ///< Its hardware threads.
-  Place place;
+  Locality place;
 };
 
 struct Machine {
   std::vector<Core> cores;  ///< Only what the job may use, neighbours together.
   std::vector<Port> ports;
-  std::vector<Gpu> gpus;  ///< In PCI order.
+  std::vector<GpuSlot> gpus;  ///< In PCI order.
 
   /// Drops every CPU that is not `allowed`.
   void confine_to(const IdSet& allowed);
-  [[nodiscard]] Place place_of(const IdSet& cpus) const;
+  [[nodiscard]] Locality place_of(const IdSet& cpus) const;
   [[nodiscard]] IdSet cpus() const;
 };
 

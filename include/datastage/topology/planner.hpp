@@ -29,7 +29,7 @@ struct RankBinding {
   std::vector<Port> ports;  ///< The nearest first. Empty only if there is no usable rail.
   IdSet cpus;
   IdSet numa;
-  std::optional<Gpu> gpu;
+  std::optional<GpuSlot> gpu;
 };
 
 /// The binding of each local rank. A pure function, so every rank computes the same answer unaided.
@@ -38,6 +38,6 @@ struct RankBinding {
                                                     const BindingGoal& goal);
 
 /// Every GPU, the nearest to `place` first.
-[[nodiscard]] std::vector<Gpu> gpus_by_nearness(const Machine& machine, const Place& place);
+[[nodiscard]] std::vector<GpuSlot> gpus_by_nearness(const Machine& machine, const Locality& place);
 
 }  // namespace datastage

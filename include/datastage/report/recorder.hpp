@@ -1,0 +1,35 @@
+#pragma once
+
+#include "datastage/report/report.hpp"
+#include "datastage/stage/stage.hpp"
+
+namespace datastage {
+
+/// Watches one run, for the summary and for --report. Its arguments must outlive the job.
+class Recorder {
+ public:
+  Recorder(Job& job, const Options& options, const Binding& binding, const Tally& tally);
+
+  /// Collective over the world. Ends the job if the report cannot be written.
+  void begin();
+  /// Collective over the world. Prints the summary and writes the report. A failed job needs no such call.
+  void end(Exit status);
+
+ private:
+  [[nodiscard]] Testimony own_testimony();
+  /// Collective over the world. Rank 0 gets every node's.
+  [[nodiscard]] std::vector<Testimony> gather();
+  [[nodiscard]] Report draft() const;
+  [[nodiscard]] Report conclude(const Outcome& outcome, bool together);
+  void write(const Report& report) const;
+
+  Job& job_;
+  const Options& options_;
+  const Binding& binding_;
+  const Tally& tally_;
+  std::optional<Sampler> sampler_;  ///< On each node's leader.
+  bool wants_report_ = false;
+  bool wants_summary_ = false;
+};
+
+}  // namespace datastage

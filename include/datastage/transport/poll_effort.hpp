@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <ctime>
+
+namespace datastage {
+
+/// MPI does not say whether a poll moved any bytes, but the CPU time that it took does.
+class PollEffort {
+ public:
+  /// Since construction, on this thread.
+  [[nodiscard]] bool moved_data() const { return thread_time() - start_ > std::chrono::microseconds{60}; }
+
+ private:
+  [[nodiscard]] static std::chrono::nanoseconds thread_time() {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
+  }
+
+  std::chrono::nanoseconds start_ = thread_time();
+};
+
+}  // namespace datastage

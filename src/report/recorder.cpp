@@ -1,0 +1,133 @@
+#include "datastage/report/recorder.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace datastage {
+namespace {
+
+double seconds_in(const timeval& time) {
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+}
+
+NicReport nic_report(PortHistory history) {
+  NicReport nic{escaped(history.port.name()), std::string{name_of(history.port.fabric)}};
+  if (history.samples.seconds.empty()) return nic;
+  nic.nodes = 1;
+  nic.tx_bytes = history.samples.tx_bytes.back();
+  nic.rx_bytes = history.samples.rx_bytes.back();
+  nic.samples = std::move(history.samples);
+  return nic;
+}
+
+std::vector<Testimony> gather_over(Comm& comm, const Testimony& mine) {
+  const std::vector<std::string> parts = comm.all_gather(encode_testimony(mine));
+  std::vector<Testimony> testimonies;
+  for (std::size_t at = 0; comm.rank() == 0 && at < parts.size(); ++at) {
+    testimonies.push_back(decode_testimony(parts[at]));
+  }
+  return testimonies;
+}
+
+}  // namespace
+
+Recorder::Recorder(Job& job, const Options& options, const Binding& binding, const Tally& tally)
+    : job_{job}, options_{options}, binding_{binding}, tally_{tally} {}
+
+void Recorder::begin() {
+  const Cluster& cluster = job_.cluster();
+  const bool first = cluster.world.rank() == 0;
+  const bool moves_data = options_.action == Action::stage || options_.action == Action::network_only;
+  // Rank 0 decides, since ranks may have been given different options.
+  std::array<std::uint64_t, 2> wishes{first && options_.report,
+                                      first && moves_data && !options_.job.quiet && cluster.nodes() > 1};
+  cluster.world.reduce(wishes, Reduce::max);
+  wants_report_ = wishes[0] != 0;
+  wants_summary_ = wishes[1] != 0;
+  if (cluster.leads() && (wants_report_ || wants_summary_)) {
+    sampler_.emplace(counters_for(binding_.ports),
+                     Clock::now() - std::chrono::duration_cast<Clock::duration>(job_.elapsed()),
+                     wants_report_ ? std::clamp(8192 / cluster.nodes(), 16, 256) : 2);
+  }
+  if (!wants_report_) return;
+  job_.step([&] {
+    if (!first) return;
+    // A pipe or a terminal gets one report only.
+    std::error_code missing;
+    if (!std::filesystem::is_other(options_.report.value_or(""), missing)) write(draft());
+  });
+  job_.on_end([this](const Outcome& outcome, bool together) { (void)conclude(outcome, together); });
+}
+
+void Recorder::end(Exit status) {
+  job_.on_end({});
+  if (!wants_report_ && !wants_summary_) return;
+  const Report report = conclude({status}, true);
+  if (wants_summary_ && job_.cluster().world.rank() == 0) fmt::print("{}", summary_text(report));
+}
+
+Testimony Recorder::own_testimony() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  Testimony testimony{
+      {.host = escaped(node_name()),
+       .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
+       .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
+       .source_bytes = tally_.volume.from_source,
+       .written_bytes = tally_.volume.written,
+       .waits = {tally_.waits.read.count(), tally_.waits.transfer.count(), tally_.waits.write.count()}},
+      {{binding_.nics, format_ids(binding_.cpus), binding_.place.numa,
+        std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
+  if (!sampler_) return testimony;
+  for (PortHistory& history : sampler_->history())
+    testimony.node.nics.push_back(nic_report(std::move(history)));
+  return testimony;
+}
+
+std::vector<Testimony> Recorder::gather() {
+  const Cluster& cluster = job_.cluster();
+  const std::vector<Testimony> crew = gather_over(*cluster.crew, own_testimony());
+  return cluster.leads() ? gather_over(*cluster.lane, merge_ranks(crew)) : std::vector<Testimony>{};
+}
+
+Report Recorder::draft() const {
+  Report report{.action = std::string{name_of(options_.action)},
+                .backend = tally_.backend,
+                .node_count = job_.cluster().nodes(),
+                .lanes = job_.cluster().lanes,
+                .files = tally_.files,
+                .bytes = tally_.bytes,
+                .moved_bytes = tally_.moved_bytes,
+                .seconds = job_.elapsed().count()};
+  for (const PhaseTime& phase : job_.phases()) report.phases.push_back({phase.name, phase.time.count()});
+  return report;
+}
+
+Report Recorder::conclude(const Outcome& outcome, bool together) {
+  Report report = draft();
+  std::vector<Testimony> nodes = together ? gather() : std::vector{own_testimony()};
+  if (job_.cluster().world.rank() != 0) return report;
+  report.exit = static_cast<int>(outcome.status);
+  report.error = outcome.message;
+  report.complete = together;
+  add_nodes(report, std::move(nodes));
+  try {
+    if (wants_report_) write(report);
+  } catch (const Error& error) {
+    say(fmt::format("datastage: warning: {}", error.what()));  // The exit status speaks of the data.
+  }
+  return report;
+}
+
+void Recorder::write(const Report& report) const {
+  const std::string path = options_.report.value_or("");
+  std::ofstream file{path};
+  file << report_json(report);
+  file.close();
+  if (!file) throw io_error(Exit::usage, "write the report", path);
+}
+
+}  // namespace datastage

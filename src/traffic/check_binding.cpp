@@ -1,0 +1,181 @@
+#include "datastage/traffic/check_binding.hpp"
+
+#include <fmt/core.h>
+
+#include "datastage/report/table.hpp"
+#include "datastage/sys/pack.hpp"
+#include "datastage/traffic/traffic.hpp"
+#include "datastage/traffic/verdict.hpp"
+#include "datastage/transport/mpi.hpp"
+
+namespace datastage {
+namespace {
+
+constexpr std::uint64_t least_probe_bytes = 4_MiB;
+constexpr std::uint64_t most_probe_bytes = 64_GiB;
+/// Long enough to drown the latency of a round, and the 10 ms for which drivers cache their counters.
+constexpr std::chrono::milliseconds least_probe_time{200};
+constexpr std::chrono::milliseconds counter_cache_time{20};
+/// A link counts as slow only if it is so every time.
+constexpr int most_attempts = 3;
+
+auto fields_of(RankCheck& it) {
+  return std::tie(it.host, it.node, it.rank, it.lane, it.planned, it.good, it.moved, it.unread, it.suspect,
+                  it.apart, it.from_cpus, it.alone_rate, it.together_rate, it.best_rate);
+}
+
+/// The measurements of one rank. Every member function is collective over the world.
+class Prober {
+ public:
+  Prober(Job& job, const Options& options, const Binding& binding, const MakeTransport& make_transport,
+         bool rdma)
+      : job_{job},
+        cluster_{job.cluster()},
+        binding_{binding},
+        counters_{counters_for(binding.ports)},
+        lane_{link_over(*cluster_.lane, options, make_transport, rdma)} {
+    // A lane is as slow as its slowest link. To find that link, each node is paired with both its neighbours.
+    const int nodes = cluster_.lane->size();
+    const int node = cluster_.lane->rank();
+    for (int turn = 0; turn < (cluster_.nodes() > 2 ? 2 + cluster_.nodes() % 2 : 0); ++turn) {
+      Comm& pair = *pair_comms_.emplace_back(cluster_.lane->split((node + turn) % nodes / 2, node));
+      const auto over_mpi = [&](const Grid& grid) { return mpi_transport(pair, grid, rdma); };
+      pairs_.push_back(link_over(pair, options, over_mpi, rdma));
+    }
+  }
+
+  /// Opens the connections, and finds how much data keeps the lanes busy for long enough.
+  void calibrate() {
+    (void)rate_of(lane_, true);
+    for (; bytes_ < most_probe_bytes; bytes_ *= 4) {
+      const auto start = Clock::now();
+      (void)rate_of(lane_, true);
+      if (cluster_.world.reduced(since(start) >= least_probe_time ? 1 : 0, Reduce::max) == 1) break;
+    }
+  }
+
+  void measure() {
+    const double best_before = check_.best_rate;
+    for (int lane = 0; lane < cluster_.lanes; ++lane) measure_alone(lane == cluster_.local_rank);
+    check_.together_rate = rate_of(lane_, true);
+    check_.best_rate = std::max({best_before, check_.alone_rate, check_.together_rate});
+    for (TrafficLink& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
+  }
+
+  /// Rank 0 gets those of all ranks that carry data.
+  [[nodiscard]] std::vector<RankCheck> gather() {
+    check_.host = node_name();
+    check_.node = cluster_.node;
+    check_.rank = cluster_.world.rank();
+    check_.lane = cluster_.local_rank;
+    const auto pack_all = [](const auto&... fields) { return packed(fields...); };
+    const auto parts =
+        cluster_.world.all_gather(cluster_.carries() ? std::apply(pack_all, fields_of(check_)) : "");
+    std::vector<RankCheck> checks;
+    for (const std::string& part : parts) {
+      if (cluster_.world.rank() == 0 && !part.empty())
+        std::apply(Unpacker{part}, fields_of(checks.emplace_back()));
+    }
+    return checks;
+  }
+
+  void close() {
+    lane_.close();
+    for (TrafficLink& pair : pairs_) pair.close();
+  }
+
+ private:
+  static TrafficLink link_over(Comm& group, const Options& options, const MakeTransport& make_transport,
+                               bool rdma) {
+    const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, group.size());
+    return {make_transport(sizing.grid), sizing, group.rank(), rdma};
+  }
+
+  /// What a node receives of a probe: all but its own part.
+  [[nodiscard]] std::uint64_t received_over(const TrafficLink& link) const {
+    return bytes_ - bytes_ / link.nodes();
+  }
+
+  double rate_of(TrafficLink& link, bool take_part) {
+    Waits waits;
+    const Seconds time = link.carry(job_, take_part && link.nodes() > 1 ? bytes_ : 0, waits);
+    return time > Seconds{} ? static_cast<double>(received_over(link)) / time.count() : 0;
+  }
+
+  /// Within a step, so that no lane moves data meanwhile.
+  [[nodiscard]] std::vector<std::optional<PortBytes>> read_counters(bool mine) {
+    std::vector<std::optional<PortBytes>> readings;
+    job_.step([&] {
+      if (!mine) return;
+      std::this_thread::sleep_for(counter_cache_time);
+      for (const PortCounter& counter : counters_) readings.push_back(counter.read());
+    });
+    return readings;
+  }
+
+  void measure_alone(bool mine) {
+    const auto before = read_counters(mine);
+    const double rate = rate_of(lane_, mine);
+    const auto after = read_counters(mine);
+    if (!mine) return;
+    std::vector<PortTraffic> traffic;
+    for (std::size_t at = 0; at < counters_.size(); ++at) {
+      traffic.push_back({counters_[at].port(), bytes_between(before[at], after[at])});
+    }
+    check_ = trace_traffic(binding_, traffic, received_over(lane_));
+    check_.alone_rate = rate;
+  }
+
+  Job& job_;
+  const Cluster& cluster_;
+  const Binding& binding_;
+  std::vector<PortCounter> counters_;
+  TrafficLink lane_;
+  std::vector<std::unique_ptr<Comm>> pair_comms_;
+  std::vector<TrafficLink> pairs_;
+  std::uint64_t bytes_ = least_probe_bytes;
+  RankCheck check_;
+};
+
+BindingVerdict one_node_verdict(const Cluster& cluster, const Binding& binding) {
+  std::string text;
+  const auto planned = cluster.crew->all_gather(format_list(binding.planned));
+  for (std::size_t rank = 0; rank < planned.size(); ++rank) {
+    text += fmt::format("{} rank {}: planned {}\n", escaped(node_name()), rank, planned[rank]);
+  }
+  return {
+      Exit::usage,
+      text + "INCONCLUSIVE: cannot tell on one node, where no traffic takes a NIC; launch on two or more\n"};
+}
+
+}  // namespace
+
+Exit check_binding(Job& job, const Options& options, const Binding& binding,
+                   const MakeTransport& make_transport, bool rdma) {
+  const Cluster& cluster = job.cluster();
+  const bool first = cluster.world.rank() == 0;
+  job.enter_phase("check");
+  for (const std::string& note : binding.notes)
+    job.inform(fmt::format("datastage: {}: {}", escaped(node_name()), note));
+  BindingVerdict verdict;
+  if (cluster.nodes() == 1) {
+    verdict = one_node_verdict(cluster, binding);
+  } else {
+    Prober prober{job, options, binding, make_transport, rdma};
+    job.guard([&] {
+      prober.calibrate();
+      std::vector<RankCheck> checks;
+      for (int attempt = 0; attempt < most_attempts; ++attempt) {
+        prober.measure();
+        checks = prober.gather();
+        if (cluster.world.reduced(first && !slow_ranks(checks).empty() ? 1 : 0, Reduce::max) == 0) break;
+      }
+      prober.close();
+      if (first) verdict = judge_binding(checks);
+    });
+  }
+  if (first) fmt::print("{}", verdict.text);
+  return static_cast<Exit>(cluster.world.reduced(static_cast<std::uint64_t>(verdict.status), Reduce::max));
+}
+
+}  // namespace datastage
