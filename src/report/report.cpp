@@ -66,7 +66,7 @@ std::vector<BindingReport> group_bindings(const std::vector<Testimony>& nodes) {
 
 std::string bottleneck_of(const std::vector<PhaseReport>& phases, const WaitsReport& waits) {
   if (phases.empty()) return "";
-  std::string longest = std::ranges::max(phases, {}, &PhaseReport::seconds).name;
+  std::string longest = std::ranges::max_element(phases, {}, &PhaseReport::seconds)->name;
   if (longest != "move") return longest;
   if (waits.transfer >= std::max(waits.read, waits.write)) return "transfer";
   return waits.read > waits.write ? "read" : "write";
