@@ -12,7 +12,7 @@
 namespace datastage {
 namespace {
 
-constexpr std::size_t most_findings_shown = 200;
+constexpr std::size_t most_differences_shown = 200;
 
 std::string_view kind_name(Kind kind) {
   constexpr std::array names{"file", "directory", "link", "special file"};
@@ -85,8 +85,8 @@ class Verifier {
     }
   }
 
-  Problems differences{most_findings_shown};
-  Problems extras{most_findings_shown};
+  Problems differences{most_differences_shown};
+  Problems extras{most_differences_shown};
 
  private:
   void with_cursor(std::size_t count, void (Verifier::*work)(std::uint32_t, TreeCursor&)) {
