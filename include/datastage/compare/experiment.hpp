@@ -1,0 +1,31 @@
+#pragma once
+
+#include "datastage/compare/process.hpp"
+#include "datastage/compare/results.hpp"
+
+namespace datastage {
+
+/// What to compare, and how.
+struct Experiment {
+  Command launcher;
+  Command before;                              ///< For each node, before each run. May be empty.
+  std::optional<std::uint64_t> network_bytes;  ///< In place of a source and a scratch folder.
+  std::string source;
+  std::string scratch;
+  std::uint64_t runs = 0;
+  std::vector<Variant> variants;
+};
+
+struct Findings {
+  Comparison comparison;
+  int status = 0;  ///< To exit with.
+};
+
+/// Runs the variants in turn, over and over, until each has its runs, has failed or has been skipped, or
+/// until interruption(). Reports pass through a temporary folder beside the path `output`.
+[[nodiscard]] Findings conduct(const Experiment& experiment, const std::string& output);
+
+/// What conduct() has each rank do, through `datastage-compare --on-node STEP`. Returns the exit status.
+[[nodiscard]] int run_node_step(std::string_view step, const std::vector<std::string>& operands);
+
+}  // namespace datastage

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace datastage {
+
+struct PhaseSpan {
+  std::string name;
+  double seconds = 0;
+};
+
+/// The rate in the interval that ends at `seconds`.
+struct RatePoint {
+  double seconds = 0;
+  double bytes_per_second = 0;
+};
+
+/// What the NICs of one name received, on the average node.
+struct NicTraffic {
+  std::string name;
+  std::optional<double> bytes;  ///< Empty if their counters are unavailable.
+  std::vector<RatePoint> timeline;
+};
+
+/// What one run of datastage reported.
+struct Measurement {
+  std::string backend;
+  std::string error;  ///< Empty if it succeeded.
+  std::uint64_t nodes = 0;
+  std::uint64_t bytes = 0;  ///< That each node got.
+  double seconds = 0;
+  double cpu_seconds = 0;  ///< Of the average node.
+  std::vector<PhaseSpan> phases;
+  std::vector<NicTraffic> nics;
+
+  [[nodiscard]] double rate() const { return seconds > 0 ? static_cast<double>(bytes) / seconds : 0; }
+};
+
+/// The run that nodes make up which each ran alone, at the same time. It is as slow as the slowest.
+[[nodiscard]] Measurement side_by_side(const std::vector<Measurement>& nodes);
+
+enum class VariantState : std::uint8_t { measured, skipped, failed };
+
+/// One way of staging, and how it did.
+struct Variant {
+  std::string name;
+  std::vector<std::string> options;  ///< For datastage.
+  bool per_node = false;             ///< Each node runs datastage alone.
+  VariantState state = VariantState::measured;
+  std::string reason;  ///< Why it was skipped or failed.
+  std::vector<Measurement> runs;
+
+  [[nodiscard]] bool has_figures() const { return state == VariantState::measured && !runs.empty(); }
+  // These need a run.
+  /// In ascending order.
+  [[nodiscard]] std::vector<double> rates() const;
+  [[nodiscard]] double median_rate() const;
+  /// From the slowest run to the fastest, as a fraction of the median.
+  [[nodiscard]] double spread() const;
+  /// The run with the median rate, or the slower of two.
+  [[nodiscard]] const Measurement& typical_run() const;
+};
+
+[[nodiscard]] std::string_view name_of(VariantState state);
+
+struct Verdict {
+  std::string_view choice;  ///< "mpi", "nccl", "too noisy to tell" or "none".
+  std::string text;
+};
+
+/// Whether the variant "mpi" comes within 10% of the variant "nccl".
+[[nodiscard]] Verdict judge(const std::vector<Variant>& variants);
+
+struct Comparison {
+  std::string subject;  ///< What was run, in a line of printable text.
+  std::vector<Variant> variants;
+  std::optional<Verdict> verdict;
+
+  /// The median rate of `variant` over that of the first variant with figures.
+  [[nodiscard]] double ratio(const Variant& variant) const;
+};
+
+}  // namespace datastage

@@ -1,0 +1,91 @@
+#include "datastage/compare/results.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace datastage {
+namespace {
+
+constexpr double good_enough_ratio = 0.9;
+constexpr std::size_t fewest_runs_to_judge = 3;
+
+/// Bounds that hold the true median at least three times in four, whatever the distribution: the extremes of
+/// up to five runs, and one run further in for each three more.
+std::pair<double, double> median_bounds(const Variant& variant) {
+  const std::vector<double> rates = variant.rates();
+  const std::size_t outliers = (rates.size() - fewest_runs_to_judge) / 3;
+  return {rates[outliers], rates[rates.size() - 1 - outliers]};
+}
+
+}  // namespace
+
+Measurement side_by_side(const std::vector<Measurement>& nodes) {
+  Measurement whole = std::ranges::max(nodes, {}, &Measurement::seconds);
+  whole.nodes = nodes.size();
+  whole.cpu_seconds = 0;
+  for (const Measurement& node : nodes)
+    whole.cpu_seconds += node.cpu_seconds / static_cast<double>(nodes.size());
+  return whole;
+}
+
+std::vector<double> Variant::rates() const {
+  std::vector<double> rates(runs.size());
+  std::ranges::transform(runs, rates.begin(), &Measurement::rate);
+  std::ranges::sort(rates);
+  return rates;
+}
+
+double Variant::median_rate() const {
+  const std::vector<double> sorted = rates();
+  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+double Variant::spread() const {
+  const std::vector<double> sorted = rates();
+  return median_rate() > 0 ? (sorted.back() - sorted.front()) / median_rate() : 0;
+}
+
+const Measurement& Variant::typical_run() const {
+  return *std::ranges::find(runs, rates()[(runs.size() - 1) / 2], &Measurement::rate);
+}
+
+std::string_view name_of(VariantState state) {
+  return std::array{"measured", "skipped", "failed"}[static_cast<std::size_t>(state)];
+}
+
+double Comparison::ratio(const Variant& variant) const {
+  const double first = std::ranges::find_if(variants, &Variant::has_figures)->median_rate();
+  return first > 0 ? variant.median_rate() / first : 0;
+}
+
+Verdict judge(const std::vector<Variant>& variants) {
+  const auto mpi = std::ranges::find(variants, "mpi", &Variant::name);
+  const auto nccl = std::ranges::find(variants, "nccl", &Variant::name);
+  for (const auto& [variant, name] : {std::pair{mpi, "mpi"}, std::pair{nccl, "nccl"}}) {
+    if (variant != variants.end() && variant->has_figures()) continue;
+    return {"none", fmt::format("none, because {} was not measured.", name)};
+  }
+  if (mpi->runs.front().nodes < 2) return {"none", "none, because one node uses no network."};
+  if (nccl->median_rate() <= 0) return {"none", "none, because there were no bytes to move."};
+
+  const std::string share =
+      fmt::format("MPI reaches {:.1f}% of NCCL's rate", 100 * mpi->median_rate() / nccl->median_rate());
+  const auto noisy = [&](const std::string& why) {
+    return Verdict{"too noisy to tell",
+                   fmt::format("too noisy to tell. {}, but {}. Raise --runs.", share, why)};
+  };
+  if (std::min(mpi->runs.size(), nccl->runs.size()) < fewest_runs_to_judge) {
+    return noisy(fmt::format("it takes {} runs to see the noise", fewest_runs_to_judge));
+  }
+  const double least = median_bounds(*mpi).first / median_bounds(*nccl).second;
+  const double most = median_bounds(*mpi).second / median_bounds(*nccl).first;
+  if (least >= good_enough_ratio)
+    return {"mpi", fmt::format("use --backend=mpi. {}, so staging needs no GPU.", share)};
+  if (most < good_enough_ratio)
+    return {"nccl", fmt::format("use --backend=nccl. {}, more than 10% behind.", share)};
+  return noisy(fmt::format("the runs allow anything from {:.0f}% to {:.0f}%", 100 * least, 100 * most));
+}
+
+}  // namespace datastage

@@ -1,0 +1,88 @@
+#include "datastage/compare/scratch.hpp"
+
+#include <ftw.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "datastage/sys/file.hpp"
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+namespace {
+
+/// True if this call made it.
+bool make_private_folder(const std::string& path) {
+  if (mkdir(path.c_str(), S_IRWXU) == 0) return true;
+  if (errno != EEXIST) throw io_error(Exit::destination, "create", path);
+  return false;
+}
+
+/// Never follows a link. Folders may be read-only, as their sources were.
+void remove_scratch_entry(const File& parent, const std::string& name) {
+  if (unlinkat(parent.descriptor(), name.c_str(), 0) == 0) return;
+  if (errno != EISDIR) parent.check(-1, "delete", name);
+  parent.check(fchmodat(parent.descriptor(), name.c_str(), S_IRWXU, 0), "unlock", name);
+  const File folder{parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
+  for (const std::string& entry : folder.names()) remove_scratch_entry(folder, entry);
+  parent.check(unlinkat(parent.descriptor(), name.c_str(), AT_REMOVEDIR), "delete", name);
+}
+
+void empty_scratch_folder(const std::string& path, std::string_view but = {}) {
+  const File folder{path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, Exit::destination};
+  for (const std::string& name : folder.names()) {
+    if (name != but) remove_scratch_entry(folder, name);
+  }
+}
+
+}  // namespace
+
+ScratchFolder::ScratchFolder(const std::string& scratch, const std::string& token)
+    : path_{std::filesystem::path{scratch} / ("datastage-compare." + token)} {
+  if (token.empty() ||
+      !std::ranges::all_of(token, [](unsigned char letter) { return std::isalnum(letter); })) {
+    throw Error{Exit::usage, quote(token) + " does not name a comparison"};
+  }
+}
+
+std::string ScratchFolder::copy_of(const std::string& run) const { return path_ + "/" + run + "/copy"; }
+
+bool ScratchFolder::make_room_for(const std::string& run) const {
+  std::error_code reported_by_the_next_call;
+  std::filesystem::create_directories(std::filesystem::path{path_}.parent_path(), reported_by_the_next_call);
+  make_private_folder(path_);
+  if (!make_private_folder(path_ + "/" + run)) return false;
+  empty_scratch_folder(path_, run);
+  return true;
+}
+
+bool ScratchFolder::claim(const std::string& run) const {
+  return make_private_folder(path_ + "/" + run + "/claimed");
+}
+
+void ScratchFolder::remove() const {
+  const std::string doomed = path_ + ".deleting";
+  if (rename(path_.c_str(), doomed.c_str()) != 0) {
+    if (errno == ENOENT || errno == ENOTDIR) return;
+    throw io_error(Exit::destination, "delete", path_);
+  }
+  empty_scratch_folder(doomed);
+  if (rmdir(doomed.c_str()) != 0) throw io_error(Exit::destination, "delete", doomed);
+}
+
+void evict_from_cache(const std::string& path) {
+  // What cannot be read is for datastage to report, or to exclude.
+  const auto evict = [](const char* file, const struct stat* status, int type, FTW* /*where*/) {
+    const int descriptor = type == FTW_F && S_ISREG(status->st_mode) ? open(file, O_RDONLY | O_NONBLOCK) : -1;
+    if (descriptor < 0) return 0;
+    // Dirty pages would stay, and a dataset that was just written has some.
+    sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT);
+    posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    close(descriptor);
+    return 0;
+  };
+  nftw(path.c_str(), evict, /*descriptors=*/64, /*flags=*/0);
+}
+
+}  // namespace datastage
