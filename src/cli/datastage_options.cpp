@@ -93,6 +93,9 @@ const Program& datastage_program() {
            {"num-threads", "n", "N", "I/O threads per rank (default 64, fewer in very large jobs)."},
            {"memory", "", "SIZE", "Most buffer memory per rank (default 512M)."},
            {"timeout", "", "SECONDS", "Longest time without progress (default 300)."},
+           {"backend", "", "mpi|nccl|auto",
+            "What carries the data: MPI (default), NCCL through GPUs, or NCCL if every node can."},
+           {"gpu-params", "", "JSON", R"(What NCCL's GPUs must offer, such as '{"GPUMemoryMB": 40000}'.)"},
            {"bind", "", "auto|off",
             "Bind each rank to a NIC and to the CPUs and memory near it (default auto)."},
            {"nics", "", "LIST", "Use only these NICs, such as mlx5_0:1,mlx5_1:1 or eth2,eth3."},
@@ -123,6 +126,7 @@ Options datastage_options(const Arguments& arguments) {
                   .mode = chmod_mode(arguments),
                   .job = job_settings(arguments),
                   .bind = {arguments.choice("bind") != "off", arguments.text("nics")}};
+  options.backend = backend_request(arguments.choice("backend"), arguments.text("gpu-params"));
   options.source.recursive = arguments.has("recursive");
   options.read_bytes = arguments.size("buffer-size", 1, most_read_bytes).value_or(options.read_bytes);
   options.memory_bytes =

@@ -36,7 +36,10 @@ Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally)
   const Cluster& cluster = job.cluster();
   const bool rdma = cluster.world.reduced(binding.rdma ? 1 : 0, Reduce::min) == 1;
   const MakeTransport make_transport = [&](const Grid& grid) {
-    return mpi_transport(*cluster.lane, grid, rdma);
+    const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, grid.nodes());
+    auto nccl = nccl_if_chosen(job, options.backend, sizing, binding.gpus);
+    if (nccl) tally.backend = "nccl";
+    return nccl ? std::move(nccl) : mpi_transport(*cluster.lane, grid, rdma);
   };
   if (options.action == Action::stage) stage(job, options, make_transport, rdma, tally);
   if (options.action == Action::dry_run) dry_run(job, options, tally);

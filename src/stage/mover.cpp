@@ -167,6 +167,7 @@ void Mover::drain() {
   std::uint64_t& of_this_lane = started[std::min(cluster.local_rank, cluster.lanes)];
   of_this_lane = rounds_started_;
   cluster.world.reduce(started, Reduce::max);
+  if (conveyor_.transport.abandon()) return;
 
   for (Backoff backoff; conveyor_.transport.poll() < of_this_lane; backoff.pause()) {
     if (conveyor_.transport.poll() < rounds_started_ || rounds_started_ == of_this_lane) continue;

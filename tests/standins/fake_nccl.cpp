@@ -123,6 +123,7 @@ thread_local struct {
 
 int launch_fake_group() {
   const auto group = std::exchange(fake_group, {});
+  if (group.comm == nullptr) return 0;
   return group.comm->in_background(
       [group, member = group.comm->member, operation = ++group.comm->operations] {
         FROM_CUDA(standin_enqueue)(group.stream, [=] { member->exchange(operation, group.transfers); });

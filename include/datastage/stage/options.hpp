@@ -5,6 +5,7 @@
 #include "datastage/cluster/job.hpp"
 #include "datastage/rules/destination.hpp"
 #include "datastage/topology/bind_self.hpp"
+#include "datastage/transport/backend.hpp"
 #include "datastage/walk/operands.hpp"
 
 namespace datastage {
@@ -32,6 +33,7 @@ struct Options {
   std::optional<std::string> report;
   Job::Settings job;
   BindRequest bind;
+  BackendRequest backend;
 };
 
 }  // namespace datastage

@@ -34,6 +34,10 @@ class Transport {
 
   /// Collective over the lane, after every round has finished.
   virtual void close() = 0;
+
+  /// After a failure, on every rank of the lane. Gives up the rounds under way and returns true, after which
+  /// nothing may be called; or returns false if they have to be completed, as MPI's do.
+  virtual bool abandon() { return false; }
 };
 
 }  // namespace datastage

@@ -36,10 +36,11 @@ void NcclCommunicator::all_gather(Slots window, std::span<const Slot> filled, CU
     return;
   }
   nccl_.start_group();
-  for (const Slot& slot : filled) {
-    // A group must be ended even after an error, which its end then reports.
-    void* data = as_pointer(window[slot.member]);
-    nccl_.broadcast.unchecked(data, data, slot.bytes, vendor::nccl_uint8, slot.member, handle_.get(), stream);
+  try {
+    for (const Slot& slot : filled) broadcast(window[slot.member], slot.bytes, slot.member, stream);
+  } catch (...) {
+    nccl_.end_group.unchecked();
+    throw;
   }
   nccl_.end_group();
 }

@@ -104,7 +104,7 @@ Gpu::Gpu(const GpuParams& wanted) {
 }
 
 Gpu::~Gpu() {
-  if (taken_) cuda.release_context.unchecked(*taken_);
+  if (context_ != nullptr) cuda.release_context.unchecked(device_);
 }
 
 std::vector<std::string> Gpu::choices(const std::vector<std::string>& nearest) const {
@@ -116,12 +116,10 @@ std::vector<std::string> Gpu::choices(const std::vector<std::string>& nearest) c
 }
 
 void Gpu::take(const std::string& bus_id) {
-  const int device = std::ranges::find(suitable_, bus_id, &GpuFacts::bus_id)->device;
-  // The primary context is the one that the runtime inside NCCL uses: this is its cudaSetDevice().
-  CUctx_st* context = nullptr;
-  cuda.retain_context(&context, device);
-  taken_ = device;
-  cuda.set_context(context);
+  device_ = std::ranges::find(suitable_, bus_id, &GpuFacts::bus_id)->device;
+  // The primary context is the one that the runtime inside NCCL uses too.
+  cuda.retain_context(&context_, device_);
+  set_device();
 }
 
 std::size_t Gpu::budget_bytes() const {

@@ -2,50 +2,45 @@
 
 #include <fmt/core.h>
 
-#include <deque>
-#include <functional>
-#include <thread>
-
-#include "datastage/sys/error.hpp"
-#include "datastage/transport/nccl/communicator.hpp"
+#include "datastage/sys/file.hpp"
+#include "datastage/sys/pack.hpp"
+#include "datastage/transport/nccl/links.hpp"
 #include "datastage/transport/nccl/stream.hpp"
 
 namespace datastage {
 namespace {
 
 constexpr std::size_t device_windows = 2;
-
 /// Slots start where NCCL's kernels can use their widest loads.
-constexpr std::size_t slot_bytes_for(std::size_t parcel_bytes) { return (parcel_bytes + 255) / 256 * 256; }
+constexpr std::size_t device_slot_alignment = 256;
+
+struct NcclIds {
+  NcclId team;
+  NcclId column;
+};
 
 /// A round passes through one of two windows of device memory, on three streams:
 ///
-///     uploads     | 0 | 1 |           | 2 |       | 3 |            this node's parcel, to its slot
-///     exchanges       |   0   |   1   |   |   2   |   |   3   |    down the column, then across the team
-///     downloads               |   0   |   1   |   |   2   |        the other slots, to their parcels
+///     uploads    |0|1|            |2|     |3|                   this node's parcel, to its slot
+///     exchanges    |--0--|--1--|    |--2--| |--3--|             down the column, then across the team
+///     downloads          |---0---|---1---|---2---||---3---|     the other slots, to their parcels
 ///
 /// Events order the streams, so the device runs ahead and the host only learns when a round is over.
-/// NCCL takes one call at a time, in the background: calls wait their turn as steps, which poll() runs.
 class NcclTransport final : public Transport {
  public:
-  NcclTransport(std::unique_ptr<Gpu> gpu, const NcclLane& lane) : gpu_{std::move(gpu)}, lane_{lane} {
-    const int first = grid_.first_of_team(grid_.team_of(lane_.node));
-    const int size = grid_.first_of_team(grid_.team_of(lane_.node) + 1) - first;
-    team_.emplace(gpu_->nccl, lane_.team_id, lane_.node - first, size);
-    if (grid_.teams() == 1) return;
-    for (int node = 0; node < grid_.nodes(); ++node) {
-      if (in_my_column(node)) column_nodes_.push_back(node);
-    }
-    steps_.emplace_back([this] {
-      column_.emplace(gpu_->nccl, lane_.column_id, place_in_column(lane_.node),
-                      static_cast<int>(column_nodes_.size()));
-    });
-  }
+  /// The calling thread has set its device.
+  NcclTransport(std::unique_ptr<Gpu> gpu, const Grid& grid, int node, const NcclIds& ids, Seconds timeout)
+      : grid_{grid},
+        node_{node},
+        timeout_{timeout},
+        gpu_{std::move(gpu)},
+        links_{gpu_->nccl, grid, node, ids.team, ids.column} {}
+
+  [[nodiscard]] bool connected() { return links_.advance(); }
 
   std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t parcel_bytes) override {
-    const std::size_t device_bytes = parcels_on_device(grid_) * slot_bytes_for(parcel_bytes);
-    window_bytes_ = device_bytes / device_windows;
-    windows_.emplace(cuda_, device_bytes);
+    window_bytes_ = device_bytes_needed(grid_, parcel_bytes) / device_windows;
+    windows_.emplace(cuda_, device_windows * window_bytes_);
     return pool_.emplace(cuda_, pool_bytes).bytes();
   }
 
@@ -53,36 +48,40 @@ class NcclTransport final : public Transport {
   [[nodiscard]] std::size_t depth() const override { return device_windows + 1; }
 
   void start(std::span<const Parcel> parcels) override {
-    if (started_ == finished_) last_progress_ = Clock::now();
     Round round{.parcels = {parcels.begin(), parcels.end()}, .index = started_++};
-    round.window.base = windows_->base() + round.index % device_windows * window_bytes_;
-    for (const Parcel& parcel : parcels) {
-      round.window.stride = std::max(round.window.stride, slot_bytes_for(parcel.bytes));
-    }
-    steps_.emplace_back([this, round] { upload(round); });
-    if (grid_.teams() > 1) steps_.emplace_back([this, round] { send_down_column(round); });
-    steps_.emplace_back([this, round] { gather_in_team(round); });
-    steps_.emplace_back([this, round] { download(round); });
-    advance();
+    round.window = {
+        .base = windows_->base() + round.index % device_windows * window_bytes_,
+        .stride = round_up(std::ranges::max(parcels, {}, &Parcel::bytes).bytes, device_slot_alignment)};
+    links_.then([this, round] { upload(round); });
+    if (grid_.teams() > 1) links_.then([this, round] { send_down_column(round); });
+    links_.then([this, round] { gather_in_team(round); });
+    links_.then([this, round] { download(round); });
   }
 
   std::uint64_t poll() override {
-    advance();
+    while (!downloaded_.empty() && cuda_.event_happened(downloaded_.front().get())) {
+      downloaded_.pop_front();
+      ++finished_;
+    }
+    // Second, and so after those events: a kernel that gives up still ends, and its round must not count.
+    links_.advance();
     return finished_;
   }
 
   void close() override {
-    last_progress_ = Clock::now();
-    closing_ = true;
-    for (auto* group : {&team_, &column_}) {
-      if (group == &column_ && grid_.teams() == 1) continue;
-      steps_.emplace_back([group] { (*group)->finalize(); });
-      steps_.emplace_back([group] {
-        (*group)->destroy();
-        group->reset();
-      });
+    links_.disconnect();
+    Backoff backoff;
+    // The main thread is silent meanwhile, so it must give up before the watchdog does.
+    for (const auto start = Clock::now(); !links_.advance(); backoff.pause()) {
+      if (since(start) < timeout_ * 0.8) continue;
+      links_.abort();
+      throw Error{Exit::transport, "stalled: NCCL does not disconnect; NCCL_DEBUG=INFO may show why"};
     }
-    for (advance(); !steps_.empty(); advance()) std::this_thread::sleep_for(std::chrono::microseconds{200});
+  }
+
+  bool abandon() override {
+    links_.abort();
+    return true;
   }
 
  private:
@@ -92,23 +91,16 @@ class NcclTransport final : public Transport {
     Slots window;  ///< A slot for each column.
   };
 
-  [[nodiscard]] bool in_my_column(int node) const {
-    return grid_.column_of(node) == grid_.column_of(lane_.node);
-  }
-  [[nodiscard]] int place_in_column(int node) const {
-    return static_cast<int>(std::ranges::lower_bound(column_nodes_, node) - column_nodes_.begin());
-  }
   [[nodiscard]] DevicePointer on_device(const Round& round, const Parcel& parcel) const {
     return round.window[grid_.column_of(parcel.node)];
   }
   [[nodiscard]] std::byte* on_host(const Parcel& parcel) const { return &pool_->bytes()[parcel.offset]; }
 
   void upload(const Round& round) {
-    if (round.index >= finished_ + device_windows) {
-      uploads_.wait_for(downloaded_[round.index - device_windows - finished_]);
-    }
+    const bool window_in_use = round.index >= finished_ + device_windows;
+    if (window_in_use) uploads_.wait_for(downloaded_[round.index - device_windows - finished_]);
     for (const Parcel& parcel : round.parcels) {
-      if (parcel.node != lane_.node) continue;
+      if (parcel.node != node_) continue;
       cuda_.upload(on_device(round, parcel), on_host(parcel), parcel.bytes, uploads_.get());
     }
     exchanges_.wait_for(uploads_.mark());
@@ -116,9 +108,9 @@ class NcclTransport final : public Transport {
 
   void send_down_column(const Round& round) {
     for (const Parcel& parcel : round.parcels) {
-      if (!in_my_column(parcel.node)) continue;
-      column_->broadcast(on_device(round, parcel), parcel.bytes, place_in_column(parcel.node),
-                         exchanges_.get());
+      if (grid_.column_of(parcel.node) != grid_.column_of(node_)) continue;
+      links_.column().broadcast(on_device(round, parcel), parcel.bytes, links_.place_in_column(parcel.node),
+                                exchanges_.get());
     }
   }
 
@@ -126,50 +118,25 @@ class NcclTransport final : public Transport {
     std::vector<Slot> filled;
     filled.reserve(round.parcels.size());
     for (const Parcel& parcel : round.parcels) filled.push_back({grid_.column_of(parcel.node), parcel.bytes});
-    if (!filled.empty()) team_->all_gather(round.window, filled, exchanges_.get());
+    links_.team().all_gather(round.window, filled, exchanges_.get());
   }
 
   void download(const Round& round) {
     downloads_.wait_for(exchanges_.mark());
     for (const Parcel& parcel : round.parcels) {
       // A lone node takes its own parcel back, so that one GPU is enough to try the whole path.
-      if (parcel.node == lane_.node && grid_.nodes() > 1) continue;
+      if (parcel.node == node_ && grid_.nodes() > 1) continue;
       cuda_.download(on_host(parcel), on_device(round, parcel), parcel.bytes, downloads_.get());
     }
     downloaded_.push_back(downloads_.mark());
   }
 
-  [[nodiscard]] bool nccl_idle() const {
-    const bool team_idle = !team_ || team_->idle();
-    return (!column_ || column_->idle()) && team_idle;
-  }
-
-  void advance() {
-    if (!failure_) {
-      try {
-        return try_advance();
-      } catch (const Error& error) {
-        failure_ = error;
-        team_.reset();
-        column_.reset();
-      }
-    }
-    throw Error{*failure_};
-  }
-
-  void try_advance() {
-    // Rounds first: a kernel that gave up still ends, so its round counts only if NCCL is healthy afterwards.
-    for (; !downloaded_.empty() && cuda_.event_happened(downloaded_.front().get()); downloaded_.pop_front()) {
-      ++finished_;
-      last_progress_ = Clock::now();
-    }
-    for (; nccl_idle() && !steps_.empty(); steps_.pop_front()) steps_.front()();
-    if ((finished_ < started_ || closing_) && since(last_progress_) > lane_.deadline) {
-      throw Error{Exit::transport,
-                  fmt::format("NCCL finished nothing in {:.0f} s; NCCL_DEBUG=INFO may show why",
-                              lane_.deadline.count())};
-    }
-  }
+  const Grid grid_;
+  const int node_;
+  const Seconds timeout_;
+  std::size_t window_bytes_ = 0;
+  std::uint64_t started_ = 0;
+  std::uint64_t finished_ = 0;
 
   // Destroyed from the last up: aborting NCCL lets the streams drain, and only then is their memory freed.
   std::unique_ptr<Gpu> gpu_;
@@ -179,32 +146,63 @@ class NcclTransport final : public Transport {
   GpuStream uploads_{cuda_};
   GpuStream exchanges_{cuda_};
   GpuStream downloads_{cuda_};
-  std::optional<NcclCommunicator> team_;
-  std::optional<NcclCommunicator> column_;
-
-  NcclLane lane_;
-  const Grid& grid_ = lane_.grid;
-  std::vector<int> column_nodes_;
-  std::size_t window_bytes_ = 0;
-
-  std::deque<std::function<void()>> steps_;
   std::deque<GpuEvent> downloaded_;  ///< The end of each round that is wholly queued, from `finished_` on.
-  std::uint64_t started_ = 0;
-  std::uint64_t finished_ = 0;
-  Clock::time_point last_progress_;
-  bool closing_ = false;
-  std::optional<Error> failure_;
+  NcclLinks links_;
+};
+
+/// Collective over the world. The first node of each team and of each column makes its id.
+NcclIds share_nccl_ids(Job& job, const Grid& grid, const Gpu* gpu) {
+  Comm& lane = *job.cluster().lane;
+  const int team_leader = grid.first_of_team(grid.team_of(lane.rank()));
+  const int column_leader = grid.column_of(lane.rank());  // It is in the first team.
+  NcclIds mine;
+  job.step([&] {
+    if (gpu == nullptr) return;
+    gpu->set_device();
+    if (lane.rank() == team_leader) gpu->nccl.new_id(&mine.team);
+    if (lane.rank() == column_leader && grid.teams() > 1) gpu->nccl.new_id(&mine.column);
+  });
+  const std::vector<std::string> all = lane.all_gather(packed(mine));
+  const auto made_by = [&](int node) {
+    NcclIds ids;
+    Unpacker{all[node]}(ids);
+    return ids;
+  };
+  return {made_by(team_leader).team, made_by(column_leader).column};
+}
+
+/// Connects while the job's pulse goes on, which brings its deadline and the other ranks' failures.
+class NcclConnector final : public Driver {
+ public:
+  NcclConnector(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {
+    const NcclIds ids = share_nccl_ids(job, grid, gpu.get());
+    job.capture([&] {
+      if (!gpu) return;
+      gpu->set_device();
+      transport =
+          std::make_unique<NcclTransport>(std::move(gpu), grid, job.cluster().node, ids, job.timeout());
+    });
+  }
+
+  State poll() override { return !transport || transport->connected() ? State::done : State::waiting; }
+  void drain() override {
+    if (transport) transport->abandon();
+  }
+
+  std::unique_ptr<NcclTransport> transport;
 };
 
 }  // namespace
 
-std::size_t parcels_on_device(const Grid& grid) {
+std::size_t device_bytes_needed(const Grid& grid, std::size_t parcel_bytes) {
   const int largest_team = grid.first_of_team(1);
-  return device_windows * largest_team;
+  return device_windows * largest_team * round_up(parcel_bytes, device_slot_alignment);
 }
 
-std::unique_ptr<Transport> make_nccl_transport(std::unique_ptr<Gpu> gpu, const NcclLane& lane) {
-  return std::make_unique<NcclTransport>(std::move(gpu), lane);
+std::unique_ptr<Transport> nccl_transport(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {
+  NcclConnector connector{job, grid, std::move(gpu)};
+  job.drive(connector);
+  return std::move(connector.transport);
 }
 
 }  // namespace datastage

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,8 +22,10 @@ class Gpu {
 
   /// Their PCI bus ids: first those in `nearest`, in its order.
   [[nodiscard]] std::vector<std::string> choices(const std::vector<std::string>& nearest) const;
-  /// Makes one of choices() the calling thread's device. No other thread may use this object.
+  /// Settles on one of choices(), which may take seconds, and calls set_device().
   void take(const std::string& bus_id);
+  /// CUDA keeps a current device for each thread, so every thread that uses the GPU calls this first.
+  void set_device() const { cuda.set_context(context_); }
   /// How much of that device's memory datastage may allocate.
   [[nodiscard]] std::size_t budget_bytes() const;
 
@@ -33,7 +34,8 @@ class Gpu {
 
  private:
   std::vector<GpuFacts> suitable_;
-  std::optional<int> taken_;
+  int device_ = 0;
+  CUctx_st* context_ = nullptr;
 };
 
 }  // namespace datastage

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "datastage/cluster/job.hpp"
+#include "datastage/plan/sizing.hpp"
+#include "datastage/transport/nccl/gpu_params.hpp"
+#include "datastage/transport/transport.hpp"
+
+namespace datastage {
+
+enum class Backend : std::uint8_t { mpi, nccl, automatic };
+
+/// What --backend and --gpu-params ask for.
+struct BackendRequest {
+  Backend backend = Backend::mpi;
+  GpuParams gpu;
+};
+
+/// From the options' values, of which `backend` is a valid choice. Throws Error with Exit::usage.
+[[nodiscard]] BackendRequest backend_request(const std::optional<std::string>& backend,
+                                             const std::optional<std::string>& gpu_params);
+
+/// Collective over the world. The lane's NCCL transport, or null if MPI is to carry the data, as it is for a
+/// bystander. Where a node does not qualify, Backend::nccl fails the job and Backend::automatic says why.
+/// Backend::mpi loads nothing. `nearest_gpus` are PCI bus ids, the best for this rank first.
+[[nodiscard]] std::unique_ptr<Transport> nccl_if_chosen(Job& job, const BackendRequest& request,
+                                                        const Sizing& sizing,
+                                                        const std::vector<std::string>& nearest_gpus);
+
+}  // namespace datastage

@@ -1,0 +1,146 @@
+"""The NCCL backend, through its real code, against stand-ins for the CUDA and NCCL libraries."""
+
+import re
+
+import pytest
+from harness import DATASTAGE, KIB, MIB, Cluster, finish, make_tree, run, snapshot, standin, start
+
+MANY_ROUNDS = ("-b", "256K")
+
+
+class Gpus:
+    """Stand-in GPUs for a cluster, and the log that each rank keeps of its calls."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        for soname, name in [("libcuda.so.1", "cuda"), ("libcudart.so.12", "cuda"), ("libnccl.so.2", "nccl")]:
+            (folder / soname).symlink_to(standin("fake_" + name))
+        self.env = {"LD_LIBRARY_PATH": folder, "GPU_STANDIN_DIR": folder, "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
+
+    def command(self, cluster, only=None, **settings):
+        """Starts datastage with GPU_STANDIN_ settings: everywhere, or on the nodes that match `only`."""
+        special = [f"{'' if name.isupper() else 'GPU_STANDIN_'}{name.upper()}={value}"
+                   for name, value in settings.items()]
+        script = f'case $DATASTAGE_NODE_NAME in {only or "*"}) export {" ".join(special) or "X="};; esac; exec "$@"'
+        common = [f"{name}={value}" for name, value in self.env.items()]
+        return [*cluster.launcher(), "env", *common, "sh", "-c", script, "sh"]
+
+    def stage(self, cluster, source, *options, backend="nccl", status=0, **settings):
+        argv = [*self.command(cluster, **settings), DATASTAGE, f"--backend={backend}", "--timeout=20", *options]
+        return finish(start([*argv, "-rT", source, "copy"]), status)
+
+    def logs(self, node="*"):
+        return [path.read_text().splitlines() for path in self.folder.glob(node + ".*.log")]
+
+    def values(self, word, node="*"):
+        return sorted(int(line.split()[1]) for log in self.logs(node) for line in log if line.startswith(word))
+
+
+@pytest.fixture
+def gpus(tmp_path):
+    return Gpus(tmp_path / "gpus")
+
+
+@pytest.fixture
+def source(tmp_path):
+    return make_tree(tmp_path / "data", {"large": 9 * MIB + 5, "a/odd": 100 * KIB + 1, "a/tiny": 1, "empty": 0})
+
+
+@pytest.fixture
+def trio(tmp_path):
+    return Cluster(tmp_path / "nodes", ranks=(1, 1, 1))
+
+
+def assert_nothing_staged(cluster):
+    assert not any((node / "copy").exists() for node in cluster.nodes)
+
+
+@pytest.mark.parametrize("slow", ["upload", "launch", "exchange", "download"])
+def test_bytes_arrive_whichever_stage_is_late(gpus, trio, source, slow):
+    gpus.stage(trio, source, *MANY_ROUNDS, slow=slow)
+    trio.assert_copies(source, "copy")
+    for log in gpus.logs():
+        assert log.count("all_gather") > 8 and log[-1] == "destroy"
+
+
+def test_ranks_take_their_own_visible_gpus_and_a_bystander_none(gpus, tmp_path, source):
+    cluster = Cluster(tmp_path / "nodes", ranks=(2, 3), cyclic=True)
+    gpus.stage(cluster, source, "--gpu-params", '{"GPUName": "H100", "CUDARuntimeVersion": "12.2"}',
+               backend="auto", CUDA_VISIBLE_DEVICES="3,1")
+    cluster.assert_copies(source, "copy")
+    assert gpus.values("device", "n0") == gpus.values("device", "n1") == [1, 3]
+    assert gpus.values("connect") == [2] * 4
+
+
+def test_teams_and_columns_with_a_spare_node(gpus, tmp_path, source):
+    cluster = Cluster(tmp_path / "nodes", ranks=[1] * 9)
+    gpus.stage(cluster, source, "--memory=4200K", slow="launch")
+    cluster.assert_copies(source, "copy")
+    assert gpus.values("connect") == [2] * 6 + [3] * 3 + [4] * 4 + [5] * 5
+
+
+def test_one_reader_broadcasts_instead_of_padding(gpus, trio, tmp_path):
+    source = make_tree(tmp_path / "data", {"small": 5000})
+    gpus.stage(trio, source)
+    trio.assert_copies(source, "copy")
+    assert [("broadcast" in log, "all_gather" in log) for log in gpus.logs()] == [(True, False)] * 3
+
+
+def test_one_process_needs_no_launcher(gpus, source, tmp_path):
+    run(DATASTAGE, "--backend", " NCCL ", *MANY_ROUNDS, "-rT", source, tmp_path / "copy", env=gpus.env)
+    assert snapshot(tmp_path / "copy") == snapshot(source)
+    assert "all_gather" in gpus.logs()[0]
+
+
+def test_mpi_never_loads_cuda(gpus, trio, source):
+    done = gpus.stage(trio, source, "--gpu-params", '{"GPUName": "none"}', backend="mpi", LD_DEBUG="files")
+    trio.assert_copies(source, "copy")
+    assert "libmpi" in done.stderr and not re.search(r"libnccl|libcuda\S+ .* by \S+/datastage ", done.stderr)
+    assert not gpus.logs()
+
+
+@pytest.mark.parametrize("options, settings, reason", [
+    ([], {"count": 0}, "no CUDA-capable device"),
+    ([], {"nccl_version": 22705}, "NCCL is 2.27.5 here, but 2.28.9"),
+    (["--gpu-params", '{"GPUMemoryMB": 50000}'], {"memory_mb": 40000}, "GPUMemoryMB asks for 50000"),
+])
+def test_nccl_names_the_hosts_that_do_not_qualify(gpus, trio, source, options, settings, reason):
+    err = gpus.stage(trio, source, *options, status=2, only="n[12]", **settings).stderr
+    assert re.search(f"on n1 .*{reason}.*\n.* on n2", err) and "n0" not in err
+    assert_nothing_staged(trio)
+
+
+def test_auto_falls_back_and_says_why(gpus, cluster, source):
+    err = gpus.stage(cluster, source, backend="auto", only="n[12]", count=1).stderr
+    assert re.search(r"using MPI.*\n +n\[1-2\]: 2 ranks on the node share 1 usable GPU,", err)
+    cluster.assert_copies(source, "copy")
+    assert not gpus.values("connect")
+
+
+def test_too_large_a_request_is_refused_with_a_size_that_works(gpus, trio, source):
+    small = {"only": "n2", "memory_mb": 1024 + 20}
+    err = gpus.stage(trio, source, status=2, **small).stderr
+    assert_nothing_staged(trio)
+    gpus.stage(trio, source, *re.search(r"on n2 .*(--buffer-size \S+) fits", err)[1].split(), **small)
+    trio.assert_copies(source, "copy")
+    assert 10 * MIB < max(gpus.values("allocate")) <= 20 * MIB
+
+
+@pytest.mark.parametrize("fault, message", [
+    ("connect", "on n1 .*NCCL failed: unhandled system error"),
+    ("error", "on n1 .*NCCL failed: remote process exited"),
+    ("hang", "stalled"),
+    ("corrupt", "on n1 .*in transit"),
+])
+def test_a_failure_aborts_every_communicator(gpus, trio, source, fault, message):
+    timeout = ["--timeout=2"] if fault == "hang" else []
+    err = gpus.stage(trio, source, *MANY_ROUNDS, *timeout, status=5, only="n1", fail=fault).stderr
+    assert re.search(message, err)
+    assert [log[-1] for log in gpus.logs()] == ["abort"] * 3
+    assert_nothing_staged(trio)
+
+
+def test_wrong_gpu_params_are_refused_whatever_the_backend(source, tmp_path):
+    err = run(DATASTAGE, "--gpu-params", '{"GPUs": 1}', "-r", source, tmp_path / "copy", status=2).stderr
+    assert "unknown key 'GPUs'" in err and not (tmp_path / "copy").exists()
