@@ -73,6 +73,7 @@ class TrafficLink::Flow final : public Driver {
   void drain() override {
     // Groups differ, but every group's rounds are finite: each rank goes as far as the furthest of all.
     const std::uint64_t target = std::min(rounds_, job_.cluster().world.reduced(started(), Reduce::max));
+    if (link_.transport_->abandon()) return;
     for (Backoff backoff; link_.transport_->poll() - first_round_ < target; backoff.pause()) {
       if (link_.transport_->poll() == link_.rounds_started_ && started() < target) start_round();
     }
@@ -169,6 +170,7 @@ void network_only(Job& job, const Options& options, const MakeTransport& make_tr
   job.enter_phase("move");
   job.guard([&] {
     link.carry(job, cluster.carries() ? divide_up(tally.bytes, cluster.lanes) : 0, tally.waits);
+    job.enter_phase("close");
     link.close();
   });
   tally.moved_bytes = tally.bytes;
