@@ -70,7 +70,8 @@ struct NodePlan {
 };
 
 NodePlan plan_node(const BindpcieOptions& options, const std::optional<LocalRank>& local) {
-  NodePlan node{.machine = options.topology ? load_machine(*options.topology) : discover_machine()};
+  NodePlan node{.machine =
+                    options.topology ? load_machine(*options.topology) : discover_machine(Devices::all)};
   Machine& machine = node.machine;
   node.rails = options.nics ? named_rails(machine, *options.nics)
                             : choose_rails(machine, !options.topology && confined_to_tcp());

@@ -1,18 +1,11 @@
-#include <cstdlib>
-
 #include "datastage/cluster/mpi_comm.hpp"
+#include "datastage/cluster/tuning.hpp"
 #include "datastage/cluster/world.hpp"
 
 namespace datastage {
 namespace {
 
 constexpr int roll_call_tag = 1;
-
-/// Library defaults that are known to hurt. What the user has set is kept.
-void override_mpi_defaults() {
-  // MPICH's ring would cut each parcel into 32 KiB messages whenever some node has nothing to add.
-  setenv("MPIR_CVAR_ALLGATHERV_PIPELINE_MSG_SIZE", "1048576", 0);
-}
 
 class MpiWorld final : public World {
  public:
@@ -69,8 +62,8 @@ class MpiWorld final : public World {
 
 }  // namespace
 
-std::unique_ptr<World> mpi_world(Watchdog& watchdog) {
-  override_mpi_defaults();
+std::unique_ptr<World> mpi_world(Watchdog& watchdog, bool nics_chosen) {
+  const MpiDefaults defaults{nics_chosen};
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
   return std::make_unique<MpiWorld>(watchdog);

@@ -66,8 +66,9 @@ int run_datastage(std::span<char* const> argv) {
     mistake = std::current_exception();
   }
 
-  Job job{options.job,
-          [](Watchdog& watchdog) { return under_launcher() ? mpi_world(watchdog) : solo_world(); }};
+  Job job{options.job, [&](Watchdog& watchdog) {
+            return under_launcher() ? mpi_world(watchdog, !binding.nics.empty()) : solo_world();
+          }};
   Tally tally;
   Recorder recorder{job, options, binding, tally};
   job.run([&] {

@@ -165,12 +165,17 @@ std::vector<Port> exported_ports(const Topology& topology) {
 
 }  // namespace
 
-Machine discover_machine() {
+Machine discover_machine(Devices wanted) {
+  std::vector<Port> ports = discover_ports();
   const Topology topology = new_topology_without_plugins();
+  if (wanted == Devices::near_nics &&
+      std::ranges::all_of(ports, [](const Port& port) { return port.bus_id.empty(); })) {
+    hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
+  }
   if (hwloc_topology_load(topology.get()) != 0) throw io_error(Exit::usage, "read the topology in", "/sys");
   Machine machine = cores_and_gpus(topology);
   machine.confine_to(current_cpus());
-  machine.ports = discover_ports();
+  machine.ports = std::move(ports);
   for (Port& port : machine.ports) {
     hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(topology.get(), port.bus_id.c_str());
     if (device != nullptr) port.place = place_of_object(topology, device);

@@ -26,7 +26,8 @@ class World {
 };
 
 /// Initialises MPI. Each collective that completes feeds `watchdog`.
-[[nodiscard]] std::unique_ptr<World> mpi_world(Watchdog& watchdog);
+/// With `nics_chosen`, MPI is spared its own search for the nearest NIC.
+[[nodiscard]] std::unique_ptr<World> mpi_world(Watchdog& watchdog, bool nics_chosen);
 [[nodiscard]] std::unique_ptr<World> solo_world();
 
 }  // namespace datastage

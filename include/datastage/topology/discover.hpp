@@ -8,8 +8,12 @@
 
 namespace datastage {
 
+/// Reading the PCI tree is slow, and ranks do it one at a time. With `near_nics` it is skipped, GPUs and all,
+/// where no port is a PCI device.
+enum class Devices : std::uint8_t { all, near_nics };
+
 /// This node, with the CPUs that this process may run on. Call it before any thread starts.
-[[nodiscard]] Machine discover_machine();
+[[nodiscard]] Machine discover_machine(Devices wanted);
 
 /// The node that `lstopo FILE.xml` described. An export has no link rates, so the PCIe link's stands in, and
 /// a port whose state it lacks counts as up.
