@@ -226,6 +226,17 @@ SOURCE_CASE("an open file shows that it was cut short") {
   CHECK(source->status(at("file")).size == 4);
 }
 
+SOURCE_CASE("an open file's status is never older than the call") {
+  write("file", "");
+  const auto file = source->open(at("file"), Caching::buffered);
+  std::atomic<int> stale{0};
+  ThreadPool{16}.for_each(500, [&](std::size_t offset) {
+    write("file", "x", offset);
+    stale += file->status().size <= offset ? 1 : 0;
+  });
+  CHECK(stale == 0);
+}
+
 SOURCE_CASE("64 threads share the source and its files") {
   constexpr std::size_t count = 1200;  // More directories than a source keeps open.
   const auto name = [](std::size_t index) { return "d/" + std::to_string(index); };

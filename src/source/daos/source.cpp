@@ -1,5 +1,7 @@
 #include "datastage/source/daos/source.hpp"
 
+#include <atomic>
+#include <mutex>
 #include <tuple>
 
 #include "datastage/source/daos/container.hpp"
@@ -17,12 +19,29 @@ class DaosFile final : public SourceFile {
   std::size_t read(std::span<std::byte> into, std::uint64_t offset) override {
     return container_.read(*entry_, into, offset);
   }
-  Status status() override { return container_.status(*entry_); }
+
+  // A file's size and mtime take a query to all its targets, so callers that wait together share one.
+  // It must have begun after they asked, or it could miss a change to the bytes they have just read.
+  Status status() override {
+    const std::uint64_t begun_before = queries_begun_;
+    const std::lock_guard lock{mutex_};
+    if (latest_query_ <= begun_before) {
+      const std::uint64_t query = ++queries_begun_;
+      latest_ = container_.status(*entry_);
+      latest_query_ = query;
+    }
+    return latest_;
+  }
+
   std::vector<Range> data_ranges(std::uint64_t size) override { return {{0, size}}; }  // libdfs hides holes.
 
  private:
   const DaosContainer& container_;
   DaosResolver::Entry entry_;
+  std::atomic<std::uint64_t> queries_begun_{0};
+  std::mutex mutex_;
+  std::uint64_t latest_query_ = 0;
+  Status latest_;
 };
 
 class DaosSource final : public Source {
