@@ -4,6 +4,7 @@
 
 #include "datastage/cli/source_options.hpp"
 #include "datastage/plan/sizing.hpp"
+#include "datastage/source/connect.hpp"
 
 namespace datastage {
 namespace {
@@ -35,6 +36,9 @@ void take_operands(const Arguments& arguments, Options& options) {
   if (options.form == Form::exact && operands.size() != 1)
     throw usage_error("-T takes one SOURCE and one DEST");
   if (options.destination.empty()) throw usage_error("DEST is empty");
+  if (!locate(options.destination).prefix.empty()) {
+    throw usage_error(fmt::format("DEST must be a path on each node, not {}", quote(options.destination)));
+  }
   if (operands.empty()) options.form = Form::directory;
   options.source.operands = std::move(operands);
 }

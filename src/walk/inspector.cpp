@@ -94,7 +94,9 @@ void Inspector::inspect_link(const Folder& folder, Folder link, const Status& st
 
   const std::string directory = real_path(folder);
   const Resolved target = resolve(source_, directory, text);
-  const auto dangling = [&] { return fmt::format("dangling link {} -> {}", quote(path), quote(text)); };
+  const auto dangling = [&] {
+    return fmt::format("dangling link {} -> {}", quote(source_.prefix() + path), quote(text));
+  };
   if (may_keep && rules_.links == Links::follow_outward) {
     if (const auto kept = text_within_tree(folder, text, target)) {
       if (!target.status) warnings.add("keeping the " + dangling());

@@ -62,10 +62,12 @@ std::string listed_paths(std::string_view list, const std::vector<Operand>& oper
   if (operands.size() > 1 || operands.front().kind != Kind::directory) {
     throw Error{Exit::usage, "--files-from chooses from one SOURCE directory, or stands in for all SOURCEs"};
   }
-  const std::string typed_path = locate(operands.front().typed).path;
+  const auto [prefix, typed_path] = locate(operands.front().typed);
   std::string paths;
-  for (const std::string_view line : listed_names(list))
+  for (std::string_view line : listed_names(list)) {
+    if (line.starts_with(prefix + '/')) line.remove_prefix(prefix.size());
     paths += listed_path(line, operands.front(), typed_path) + '\0';
+  }
   return paths;
 }
 

@@ -1,11 +1,12 @@
 """daos:// sources, against the stand-in libdfs."""
 
+import ctypes.util
+import errno
 import os
-import re
 from collections import Counter
 
 import pytest
-from harness import BUILD, run, standin
+from harness import BIN, BUILD, DATASTAGE, MIB, Cluster, make_tree, run, snapshot, standin
 
 UNIT_TESTS = BUILD / "tests" / "unit-tests"
 URI = "daos://tank/data"
@@ -31,18 +32,159 @@ class Daos:
     def events(self):
         return Counter(line.partition(" ")[2] for line in self.log.read_text(errors="replace").splitlines())
 
+    def bytes_read(self):
+        return sum(int(event[5:]) * count for event, count in self.events().items() if event[:5] == "read ")
+
 
 @pytest.fixture
 def daos(tmp_path):
     return Daos(tmp_path / "daos")
 
 
-def conformance(env, cases="*"):
-    out = run(UNIT_TESTS, f"--test-case=source conformance: {cases}", env=env).stdout
-    assert re.search(r"assertions: +[1-9]", out), out
+@pytest.fixture
+def dataset(daos):
+    """The folder behind URI/train."""
+    files = {"big": 9 * MIB + 1, "empty": 0, "hollow": None, "deep/er/odd\nname": 70000}
+    root = make_tree(daos.mount / "train", {**files, **{f"many/{index}": index for index in range(200)}})
+    (root / "deep" / "link").symlink_to("../big")
+    (root / "big").chmod(0o640)
+    return root
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Two nodes of one rank, which start faster than `cluster`."""
+    return Cluster(tmp_path / "nodes", ranks=(1, 1))
+
+
+def conformance(daos, cases, **settings):
+    env = {**daos.env(**settings), "DATASTAGE_TEST_SOURCE": URI, "DATASTAGE_TEST_MOUNT": str(daos.mount)}
+    run(UNIT_TESTS, f"--test-case=source conformance: {cases}", env=env)
+    assert daos.bytes_read() > 0
 
 
 def test_conformance_on_the_standin(daos):
-    conformance({**daos.env(), "DATASTAGE_TEST_SOURCE": URI, "DATASTAGE_TEST_MOUNT": str(daos.mount)})
+    conformance(daos, "*")
     events = daos.events()
     assert events["connect"] == events["fini"] > 0 and not events["leak"]
+
+
+def test_the_source_lets_many_threads_read_at_once(daos):
+    conformance(daos, "64 threads*", meet="read=32")
+
+
+def test_one_rank_connects_and_each_byte_is_read_once(cluster, daos, dataset):
+    cluster.run("-r", f"{URI}/train", "copy", rank_env=daos.env())
+    cluster.assert_copies(dataset, "copy")
+    events = daos.events()
+    assert (events["connect"], events["join"], events["fini"]) == (1, 5, 6)
+    assert daos.bytes_read() == sum(file.lstat().st_size for file in dataset.rglob("*")
+                                    if file.is_file() and not file.is_symlink())
+    assert events["lookup many"] < 20, "directories stay open"
+
+
+def test_a_rerun_reads_only_what_changed_and_verify_compares_bytes(pair, daos, dataset):
+    arguments = ("-r", "-T", f"{URI}/train", "copy")
+    pair.run(*arguments, rank_env=daos.env())
+    make_tree(dataset, {"many/7": b"changed now"})
+    pair.run(*arguments, rank_env=daos.env())
+    assert daos.bytes_read() == len(b"changed now")
+    pair.assert_copies(dataset, "copy")
+    pair.run("--verify", *arguments, rank_env=daos.env())
+
+    damaged = pair.nodes[1] / "copy" / "many" / "7"
+    mtime = damaged.stat().st_mtime_ns
+    damaged.write_bytes(b"changed NOW")
+    os.utime(damaged, ns=(mtime, mtime))
+    result = pair.run("--verify", *arguments, rank_env=daos.env(), status=1)
+    assert "many/7" in result.stdout + result.stderr
+
+
+def test_a_dry_run_names_sources_by_uri_and_reads_nothing(daos, dataset, tmp_path):
+    out = run(DATASTAGE, "--dry-run", "-r", f"{URI}/train", tmp_path / "copy", env=daos.env()).stdout
+    assert f"{URI}/train/big -> {tmp_path}/copy/big ({9 * MIB + 1} bytes)" in out.splitlines()
+    assert daos.bytes_read() == 0 and not (tmp_path / "copy").exists()
+
+
+def test_checksums_equal_those_through_a_mount(daos, dataset):
+    through_mount = run(BIN / "datastage-sum", dataset).stdout
+    direct = run(BIN / "datastage-sum", f"{URI}/train", env=daos.env()).stdout
+    assert direct == through_mount.replace(str(daos.mount), URI) and daos.bytes_read() > 9 * MIB
+
+
+def test_a_whole_container_by_uuid(daos, tmp_path):
+    pool, container = "0a1b2c3d-0000-4000-8000-00000000000a", "0a1b2c3d-0000-4000-8000-00000000000b"
+    root = make_tree(daos.root / pool / container, {"a/file": 5000, "top": 1})
+    run(DATASTAGE, "-r", f"daos://{pool.upper()}/{container}", tmp_path / "copy", env=daos.env())
+    assert snapshot(tmp_path / "copy") == snapshot(root)
+
+
+@pytest.mark.parametrize("line, sources", [
+    ("big", [f"{URI}/train"]), (f"{URI}/train/big", [f"{URI}/train"]), (f"{URI}/train/big", [])])
+def test_files_from_takes_paths_or_uris(daos, dataset, tmp_path, line, sources):
+    (tmp_path / "list").write_text(f"{line}\r\n")
+    run(DATASTAGE, "--files-from", tmp_path / "list", *sources, tmp_path / "copy", env=daos.env())
+    assert snapshot(tmp_path / "copy" / "big") == snapshot(dataset / "big")
+    assert daos.bytes_read() == 9 * MIB + 1
+
+
+def test_absolute_links_resolve_in_the_container_and_never_on_the_host(daos, tmp_path):
+    root = make_tree(daos.mount, {"train": None, "shared/vocabulary": b"words"})
+    (root / "train" / "outward").symlink_to("/shared/vocabulary")
+    run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "copy", env=daos.env())
+    assert (tmp_path / "copy" / "outward").read_bytes() == b"words"
+
+    (root / "train" / "host").symlink_to(root / "shared" / "vocabulary")
+    result = run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "other", env=daos.env(), status=3)
+    assert f"dangling link '{URI}/train/host'" in result.stderr
+
+
+@pytest.mark.parametrize("meeting", ["readdir=7", "read=4"])
+def test_requests_are_in_flight_together(daos, tmp_path, meeting):
+    root = make_tree(daos.mount / "train", {f"sample{index}": 1000 for index in range(64)})
+    run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "copy", env=daos.env(meet=meeting))
+    assert snapshot(tmp_path / "copy") == snapshot(root)
+
+
+def test_a_short_read_means_that_the_source_changed(pair, daos, dataset):
+    result = pair.run("-r", f"{URI}/train", "copy", rank_env=daos.env(shrink="big"), status=3)
+    assert f"'{URI}/train/big' changed" in result.stderr
+    assert not any((node / "copy").exists() for node in pair.nodes)
+
+
+@pytest.mark.parametrize("call, message", [
+    ("init", "cannot start the DAOS client"),
+    ("connect", f"cannot connect to the POSIX container '{URI}'"),
+    ("join", f"cannot join the connection to '{URI}'"),
+    ("lookup:199", f"cannot look up '{URI}/train/many/199'"),
+    ("readdir:many", f"cannot list '{URI}/train/many'"),
+    ("read:big", f"cannot read '{URI}/train/big'"),
+])
+def test_the_first_error_is_reported_though_cleaning_up_fails_too(pair, daos, dataset, call, message):
+    failures = [f"{call}={errno.EHOSTUNREACH}"]
+    failures += [f"{later}={errno.EBUSY}" for later in ("release", "disconnect", "fini")]
+    result = pair.run("-r", f"{URI}/train", "copy", rank_env=daos.env(fail=" ".join(failures)), status=3)
+    assert f"{message}: {os.strerror(errno.EHOSTUNREACH)}" in result.stderr
+    assert os.strerror(errno.EBUSY) not in result.stderr
+    assert not any((node / "copy").exists() for node in pair.nodes)
+
+
+def test_a_linked_container_is_not_mistaken_for_an_empty_directory(daos, tmp_path):
+    make_tree(daos.mount, {"file": b"x", "other": None, "other.junction": b"DAOS.POSIX://p/c"})
+    result = run(DATASTAGE, "-r", URI, tmp_path / "copy", env=daos.env(), status=3)
+    assert f"'{URI}/other' stands for another container, 'DAOS.POSIX://p/c'" in result.stderr
+    run(DATASTAGE, "-r", "--exclude", "other", URI, tmp_path / "copy", env=daos.env())
+    assert os.listdir(tmp_path / "copy") == ["file"]
+
+
+def test_daos_is_refused_as_a_destination(daos, tmp_path):
+    work = make_tree(tmp_path / "work", {"file": 1})
+    result = run(DATASTAGE, "file", f"{URI}/file", env=daos.env(), cwd=work, status=2)
+    assert URI in result.stderr and os.listdir(work) == ["file"]
+
+
+@pytest.mark.skipif(ctypes.util.find_library("dfs") is not None, reason="DAOS is installed")
+def test_without_the_library_the_message_says_what_to_do(pair):
+    for result in (pair.run("-r", URI, "copy", status=2), run(BIN / "datastage-sum", URI, status=2)):
+        assert result.stderr.count("needs the DAOS client library: cannot load libdfs.so") == 1
+        assert "dfuse" in result.stderr
