@@ -17,6 +17,8 @@ namespace po = boost::program_options;
 Program with_standard_options(Program program) {
   program.options.push_back({"help", "h", "", "Print this help."});
   program.options.push_back({"version", "", "", "Print the version."});
+  program.options.push_back({"man-page", "", "", "Print the manual page, as roff."});
+  program.options.push_back({"bash-completion", "", "", "Print the completion script for bash."});
   return program;
 }
 
@@ -80,6 +82,8 @@ Arguments::Arguments(const Program& program, std::span<char* const> argv) : prog
     }
   }
   if (has("version")) answer_ = fmt::format("{} {}\n", program.name, DATASTAGE_VERSION);
+  if (has("man-page")) answer_ = man_page(full);
+  if (has("bash-completion")) answer_ = bash_completion(full);
   if (has("help")) answer_ = help_text(full);
 }
 

@@ -24,7 +24,7 @@ struct Program {
   std::string_view name;
   std::string_view summary;             ///< One line, lower case, as after "name - " in a man page.
   std::vector<std::string_view> usage;  ///< What may follow the name, one form each.
-  std::vector<Option> options;          ///< --help and --version are implied.
+  std::vector<Option> options;          ///< --help, --version and the like are implied.
   std::string_view notes;               ///< Closing paragraphs.
   bool wraps_command = false;           ///< The first operand ends the options.
 };
@@ -35,7 +35,7 @@ class Arguments {
   Arguments(const Program& program, std::span<char* const> argv);
 
   [[nodiscard]] const std::vector<std::string>& operands() const { return operands_; }
-  /// The text that --help or --version asked for, if either did.
+  /// The text that --help, --version, --man-page or --bash-completion asked for, if one did.
   [[nodiscard]] const std::optional<std::string>& answer() const { return answer_; }
 
   [[nodiscard]] bool has(std::string_view name) const { return text(name).has_value(); }

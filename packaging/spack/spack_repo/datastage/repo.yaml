@@ -1,0 +1,3 @@
+repo:
+  namespace: datastage
+  api: v2.0

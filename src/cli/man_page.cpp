@@ -1,0 +1,49 @@
+#include <fmt/core.h>
+
+#include "datastage/cli/help.hpp"
+
+namespace datastage {
+namespace {
+
+/// Text that roff prints as it is, and that can be pasted into a shell. An empty line starts a paragraph.
+std::string roff(std::string_view text) {
+  std::string result;
+  char previous = '\n';
+  for (const char letter : text) {
+    const bool starts_line = std::exchange(previous, letter) == '\n';
+    switch (letter) {
+      case '\\': result += "\\e"; break;
+      case '-': result += "\\-"; break;
+      case '\'': result += "\\(aq"; break;
+      case '.': result += starts_line ? "\\&." : "."; break;
+      case '\n': result += starts_line ? ".PP\n" : "\n"; break;
+      default: result += letter;
+    }
+  }
+  return result;
+}
+
+std::string roff_entry(const Option& option) {
+  std::string names;
+  for (const char letter : option.letters) names += fmt::format(R"(\fB\-{}\fR, )", letter);
+  names += fmt::format(R"(\fB\-\-{}\fR)", roff(option.name));
+  if (!option.value.empty()) names += fmt::format(R"( \fI{}\fR)", roff(option.value));
+  return fmt::format(".TP\n{}\n{}\n", names, roff(option.help));
+}
+
+}  // namespace
+
+std::string man_page(const Program& program) {
+  const std::string name = roff(program.name);
+  std::string page = fmt::format(".TH {} 1 \"\" \"datastage {}\"\n.nh\n.ad l\n", name, DATASTAGE_VERSION);
+  page += fmt::format(".SH NAME\n{} \\- {}\n.SH SYNOPSIS\n.nf\n", name, roff(program.summary));
+  for (const std::string_view form : program.usage) page += fmt::format("\\fB{}\\fR {}\n", name, roff(form));
+  page += ".fi\n.SH OPTIONS\n";
+  for (const Option& option : program.options) page += roff_entry(option);
+  return page + fmt::format(
+                    ".SH NOTES\n{}\n.SH SEE ALSO\nThe manual and the Slurm job scripts, which are in "
+                    "\\fIshare/doc/datastage\\fR under the installation prefix.\n",
+                    roff(program.notes));
+}
+
+}  // namespace datastage
