@@ -1,0 +1,125 @@
+"""The scripts in slurm/, under a real Slurm on the testbed. SLURM_MATRIX=1 runs each in every placement."""
+
+import os
+import re
+import shutil
+
+import pytest
+from harness import BIN, DATASTAGE, MIB, TESTS, make_tree, run
+
+PLACEMENTS = {"block": "-N3 --ntasks-per-node 2 -m block", "cyclic": "-N3 --ntasks-per-node 2 -m cyclic",
+              "uneven": "-N3 -n5"}
+
+# `submit OPTION... SCRIPT ARG...` starts job 1, whose output goes to the file `log`.
+PRELUDE = """
+eval "$(slurm-up)"
+submit() { sbatch --quiet --output log "$@"; }
+await() { until [[ $(scontrol -o show job 1) =~ JobState=($1) ]]; do sleep 0.2; done; }
+resume() { await 'PENDING.*Restarts=1|FAILED'; scontrol update JobId=1 StartTime=now; }
+finish() { await 'COMPLETED|FAILED'; cat log; scontrol show job 1 | grep -v Command=; }
+"""
+
+
+def placements(usual):
+    return pytest.mark.parametrize("placement", PLACEMENTS if os.environ.get("SLURM_MATRIX") else [usual])
+
+
+@pytest.fixture
+def slurm(tmp_path):
+    """Runs a script on the head of a new cluster. `around` is a script that takes datastage's place."""
+    if os.geteuid() != 0 or not shutil.which("slurmctld"):
+        pytest.skip("needs root and Slurm")
+    if not re.search(r"libmpi\.so\S* => (/usr)?/lib", run("ldd", DATASTAGE).stdout):
+        pytest.skip("the testbed's Slurm starts the system's Open MPI")
+    make_tree(tmp_path / "source", {"shard": 3 * MIB + 1, "labels/a": 100, "labels/none": 0})
+
+    def on_head(script, around=None, nodes=3):
+        if around:
+            make_tree(tmp_path, {"bin/datastage": f'#!/bin/bash\nreal={DATASTAGE}\n{around}\n'.encode()})
+            (tmp_path / "bin/datastage").chmod(0o755)
+        env = {"PATH": f"{tmp_path}/bin:{BIN}:{os.environ['PATH']}", "SCRIPTS": str(TESTS.parent / "slurm")}
+        return run(TESTS / "testbed/cluster", "--nodes", nodes, "--", "bash", "-ec", PRELUDE + script,
+                   env=env, cwd=tmp_path).stdout
+
+    return on_head
+
+
+SELFTEST = """
+mkdir shared; touch shared/mine $CLUSTER/n1/local/mine
+submit {} $SCRIPTS/selftest.sbatch shared $LOCAL; finish
+echo left: $(ls -A shared) $(find $CLUSTER/n?/local -mindepth 1 -printf '%P ')
+"""
+
+
+@placements("uneven")
+def test_selftest_passes_and_removes_only_its_own(slurm, placement):
+    out = slurm(SELFTEST.format(PLACEMENTS[placement]))
+    assert "selftest: passed on 3 nodes" in out and "ExitCode=0:0" in out, out
+    assert out.endswith("left: mine mine\n"), out
+
+
+def test_selftest_names_each_kind_of_damage(slurm):
+    out = slurm(SELFTEST.format("-N5 -n5"), nodes=5, around=r"""
+        "$real" "$@" || exit
+        cd $LOCAL/*.copy/dataset
+        case $SLURMD_NODENAME in
+          n0) dd if=large bs=1 skip=5000000 count=1 | tr '\0-\377' '\1-\377\0' |
+                dd of=large bs=1 seek=5000000 conv=notrunc; touch -d 2001-02-03 large ;;
+          n1) rm empty ;;
+          n2) touch ../.dataset.datastage/partial ;;
+          n3) mount --bind /bin/false /usr/bin/sed ;;  # This node alone loses its voice.
+        esac 2>/dev/null""")
+    findings = [line for line in out.splitlines() if line.startswith(("n0:", "n1:", "n2:", "n3:", "n4:"))]
+    flipped, empty, leftover, silent = ([line for line in findings if line[1] == node] for node in "0123")
+    assert len(flipped) == 2 and all(line.endswith("  ./large") for line in flipped), out
+    assert empty and all("lacks" in line and "./empty" in line for line in empty), out
+    assert leftover == ["n2: leftover ./.dataset.datastage/partial"], out
+    assert silent == ["n3: did not report"], out
+    assert "selftest: FAILED on n0 n1 n2 n3\n" in out and "ExitCode=1:0" in out, out
+
+
+TRAIN = """$SCRIPTS/stage-then-train.sbatch source $LOCAL/data \
+    bash -c 'diff -r source $DATASET && echo trained on $SLURMD_NODENAME {}'"""
+
+
+@placements("cyclic")
+def test_training_moves_away_from_a_full_disk(slurm, placement):
+    out = slurm("mount -o remount,size=1m $CLUSTER/n1/local\n"
+                f"submit {PLACEMENTS[placement]} --exclude n0 {TRAIN.format('')}; resume; finish", nodes=5)
+    assert "requeueing without n1\n" in out and "ExcNodeList=n[0-1]" in out, out
+    assert {line[-2:] for line in out.splitlines() if line.startswith("trained on")} == {"n2", "n3", "n4"}
+    assert "JobState=COMPLETED" in out, out
+
+
+@placements("block")
+def test_training_resumes_after_preemption_without_copying(slurm, placement):
+    hang_at_first = "&& { [[ $SLURM_RESTART_COUNT ]] || sleep 99; }"
+    out = slurm(f"submit {PLACEMENTS[placement]} {TRAIN.format(hang_at_first)}\n"
+                "until grep -qs trained log; do sleep 0.1; done; scontrol requeue 1; resume; finish")
+    first, second = (line for line in out.splitlines() if line.startswith("DONE"))
+    assert f"moved={3 * MIB + 101} " in first and "moved=0 " in second
+    assert "JobState=COMPLETED" in out, out
+
+
+@pytest.mark.parametrize("damage, status", [
+    ("rm -r source", 3),
+    ("for node in n0 n1; do mount -o remount,size=1m $CLUSTER/$node/local; done", 4),
+], ids=["no source", "no room anywhere"])
+def test_hopeless_staging_is_not_requeued(slurm, damage, status):
+    out = slurm(f"{damage}; submit -N2 {TRAIN.format('')}; finish", nodes=2)
+    assert f"ExitCode={status}:0" in out and "Restarts=0" in out and "trained on" not in out, out
+
+
+@placements("block")
+def test_check_binding(slurm, tmp_path, placement):
+    out = slurm(f"submit {PLACEMENTS[placement]} $SCRIPTS/check-binding.sbatch; finish")
+    assert "JobState=COMPLETED" in out, out
+    assert '"rail1"' in (tmp_path / "binding-1.json").read_text()
+
+
+@placements("uneven")
+def test_compare_backends(slurm, tmp_path, placement):
+    out = slurm(f"submit {PLACEMENTS[placement]} $SCRIPTS/compare-backends.sbatch "
+                "--runs 1 --only mpi,per-node source $LOCAL; finish")
+    assert "JobState=COMPLETED" in out, out
+    assert "per-node" in (tmp_path / "compare-1.html").read_text()
