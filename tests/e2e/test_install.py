@@ -63,7 +63,8 @@ def test_archive_holds_every_tracked_file(tmp_path):
 @pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_man_page_says_all_that_help_does(prefix, program):
-    page = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=900n", prefix / f"share/man/man1/{program}.1")
+    source = prefix / f"share/man/man1/{program}.1"
+    page = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=900n", source)
     assert page.stderr == ""
     words = set(run(BIN / program, "--help").stdout.split()) - {"Usage:", "or:", "Options:"}
     assert words <= set(page.stdout.split())
@@ -99,5 +100,6 @@ def test_setup_names_only_what_is_missing(tmp_path):
     setup = shutil.copy(ROOT / "make/setup", tmp_path)
     result = run("bash", "-c", f'PATH={tmp_path}:$PATH {setup} a', status=None)
     said = result.stdout + result.stderr
-    assert "lacks-header" in said and "lacks-tool" in said and "has-it" not in said and "other-role" not in said
+    assert "lacks-header" in said and "lacks-tool" in said
+    assert "has-it" not in said and "other-role" not in said
     assert (result.returncode == 0) == ("apt-get install" in result.stdout)

@@ -86,7 +86,7 @@ TRAIN = """$SCRIPTS/stage-then-train.sbatch source $LOCAL/data \
 def test_training_moves_away_from_a_full_disk(slurm, placement):
     out = slurm("mount -o remount,size=1m $CLUSTER/n1/local\n"
                 f"submit {PLACEMENTS[placement]} --exclude n0 {TRAIN.format('')}; resume; finish", nodes=5)
-    assert "requeueing without n1\n" in out and "ExcNodeList=n[0-1]" in out, out
+    assert "requeueing without n1\n" in out and re.search(r"ExcNodeList=(n0,n1|n.0-1.)", out), out
     assert {line[-2:] for line in out.splitlines() if line.startswith("trained on")} == {"n2", "n3", "n4"}
     assert "JobState=COMPLETED" in out, out
 
