@@ -116,14 +116,14 @@ class Conductor {
 };
 
 /// Prints the failure with all that the command said, and keeps the first one's status.
-void note_failure(Findings& findings, const Error& error, std::string_view context = "") {
+void note_failure(ExperimentResult& findings, const Error& error, std::string_view context = "") {
   if (interruption() != 0) return;
   if (const auto* launch = dynamic_cast<const LaunchFailed*>(&error)) say(trimmed(launch->output));
   say(fmt::format("datastage-compare: {}{}", context, error.what()));
   if (findings.status == 0) findings.status = static_cast<int>(error.status());
 }
 
-void run_variant_once(const Conductor& conductor, Variant& variant, Findings& findings) {
+void run_variant_once(const Conductor& conductor, Variant& variant, ExperimentResult& findings) {
   const std::string context = fmt::format("{}, run {}: ", escaped(variant.name), variant.runs.size() + 1);
   std::optional<Measurement> run;
   try {
@@ -143,7 +143,7 @@ void run_variant_once(const Conductor& conductor, Variant& variant, Findings& fi
   }
 }
 
-void run_laps(Conductor& conductor, std::uint64_t laps, Findings& findings) {
+void run_laps(Conductor& conductor, std::uint64_t laps, ExperimentResult& findings) {
   std::vector<Variant>& variants = findings.comparison.variants;
   for (std::uint64_t lap = 0; lap < laps; ++lap) {
     // Each lap starts one variant later, so that none always meets the coldest servers.
@@ -167,8 +167,8 @@ std::string experiment_subject(const Experiment& experiment, const std::vector<V
 
 }  // namespace
 
-Findings conduct(const Experiment& experiment, const std::string& output) {
-  Findings findings{.comparison = {.variants = experiment.variants}};
+ExperimentResult conduct(const Experiment& experiment, const std::string& output) {
+  ExperimentResult findings{.comparison = {.variants = experiment.variants}};
   std::vector<Variant>& variants = findings.comparison.variants;
   const auto skip = [](Variant& variant, const char* reason) {
     variant.state = VariantState::skipped;

@@ -46,7 +46,7 @@ int compare_variants(const Arguments& arguments) {
   const Experiment experiment = experiment_from(arguments);
   const std::string prefix = output_prefix(arguments, "");
   catch_interruptions();
-  const Findings findings = conduct(experiment, prefix);
+  const ExperimentResult findings = conduct(experiment, prefix);
   fmt::print("{}", table_text(findings.comparison));
   std::fflush(stdout);
   save_result(prefix + ".json", comparison_json(findings.comparison));

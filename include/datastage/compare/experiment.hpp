@@ -16,14 +16,14 @@ struct Experiment {
   std::vector<Variant> variants;
 };
 
-struct Findings {
+struct ExperimentResult {
   Comparison comparison;
   int status = 0;  ///< To exit with.
 };
 
 /// Runs the variants in turn, over and over, until each has its runs, has failed or has been skipped, or
 /// until interruption(). Reports pass through a temporary folder beside the path `output`.
-[[nodiscard]] Findings conduct(const Experiment& experiment, const std::string& output);
+[[nodiscard]] ExperimentResult conduct(const Experiment& experiment, const std::string& output);
 
 /// What conduct() has each rank do, through `datastage-compare --on-node STEP`. Returns the exit status.
 [[nodiscard]] int run_node_step(std::string_view step, const std::vector<std::string>& operands);
