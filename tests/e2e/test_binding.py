@@ -1,0 +1,99 @@
+"""--report, --network-only and --check-binding; on the testbed, the NICs that traffic really takes."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+from harness import BIN, DATASTAGE, MIB, MPIEXEC, TESTS, Cluster, make_tree, run
+
+
+def test_report_describes_a_run(cluster, tmp_path):
+    source = make_tree(tmp_path / "source", {"a": 3 * MIB, "b": 10})
+    out = cluster.run("--report", tmp_path / "report.json", "-r", source, "copy").stdout
+    cluster.assert_copies(source, "copy")
+    assert out.splitlines()[-1].startswith("DONE")
+    report = json.loads((tmp_path / "report.json").read_text())
+    expected = {"version": 1, "exit": 0, "complete": True, "files": 2, "bytes": 3 * MIB + 10, "lanes": 2}
+    assert {key: report[key] for key in expected} == expected
+    assert {"start", "walk", "move"} <= {phase["name"] for phase in report["phases"]}
+    assert sum(node["source_bytes"] for node in report["nodes"]) == report["bytes"]
+    assert [node["host"] for node in report["nodes"]] == ["n0", "n1", "n2"]
+
+    manual = (TESTS.parent / "docs" / "report.md").read_text()
+    keys = set(re.findall(r'"(\w+)":', json.dumps(report)))
+    assert {key for key in keys if not re.search(rf"`[^`]*\b{key}\b[^`]*`", manual)} == set()
+
+
+def test_report_describes_a_failure(cluster, tmp_path):
+    path = tmp_path / "report.json"
+    cluster.run("--report", path, tmp_path / "gone\udcff", "copy", status=3)
+    report = json.loads(path.read_text())
+    assert report["exit"] == 3 and "gone\\xff" in report["error"].lower() and len(report["nodes"]) == 3
+    run(DATASTAGE, "--report", path, "--memory=1", "a", "b", status=2)
+    assert "--memory" in json.loads(path.read_text())["error"]
+
+
+def test_report_that_cannot_be_written_stops_the_run_at_once(tmp_path):
+    result = run(DATASTAGE, "--report", tmp_path / "no" / "report.json", __file__, tmp_path / "copy", status=2)
+    assert "no/report.json" in result.stderr and not (tmp_path / "copy").exists()
+
+
+@pytest.mark.parametrize("size, options", [(1, []), (20 * MIB + 3, ["--memory=2M"])])
+def test_network_only_touches_no_file(tmp_path, size, options):
+    cluster = Cluster(tmp_path, ranks=(2, 3, 2))
+    out = cluster.run("--network-only", size, *options).stdout
+    assert re.search(rf"^DONE files=0 .* moved={size} nodes=3 lanes=2\n\Z", out, re.M)
+    assert not list(tmp_path.glob("*/*"))
+
+
+def test_check_binding_claims_no_pass_on_one_node(tmp_path):
+    out = Cluster(tmp_path, ranks=(2,)).run("--check-binding", status=2).stdout
+    assert "INCONCLUSIVE" in out and "PASS" not in out
+
+
+def on_testbed(script, *options, status=0, mpi="openmpi"):
+    """Runs a script on a cluster of four rails, with the MPI that the programs were built for."""
+    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0:
+        pytest.skip("the testbed needs root")
+    family = run(*MPIEXEC, "--version").stdout
+    if os.path.dirname(MPIEXEC[0]) not in ("", "/usr/bin") or ("HYDRA" in family and mpi != "openmpi"):
+        pytest.skip("the testbed launches the system's MPI")
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if "HYDRA" in family else mpi}
+    return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec", script,
+               env=env, status=status).stdout
+
+
+@pytest.mark.parametrize("mpi, ranks", [("openmpi", 4), ("openmpi", 1), ("openmpi-tcp", 4)])
+def test_rails_carry_equal_shares_and_are_counted_right(tmp_path, mpi, ranks):
+    source = make_tree(tmp_path / "source", {"shard": 64 * MIB}) / "shard"
+    shard = shlex.quote(str(source))
+    out = on_testbed(f"launch {ranks} datastage {shard} $LOCAL; counters; "
+                     f"for node in n0 n1; do cmp {shard} $CLUSTER/$node/local/shard; done", mpi=mpi)
+    counted = [int(count) for count in re.findall(r"rail\d_bytes=(\d+)", out)]
+    reported = [int(count) for count in re.findall(r"NIC rail\d tx_bytes=(\d+)", out)]
+    assert min(counted) > 0.9 * max(counted) > 14 * MIB
+    assert reported == pytest.approx(counted, rel=0.02)
+
+
+def test_check_binding_passes_a_healthy_cluster_and_catches_a_forced_rail():
+    out = on_testbed("launch 2 datastage --check-binding; echo ===; "
+                     "launch 2 env UCX_NET_DEVICES=rail0 datastage --check-binding", "--nic-mbps", 25, status=1)
+    healthy, forced = out.split("===")
+    assert re.search(r"n1 +3 +rail2,rail3 +rail2,rail3 +same", healthy) and "PASS" in healthy
+    assert re.search(r"n0 rank 1 .* crowd rail0.*UCX_NET_DEVICES=rail0 was already set", forced)
+
+
+def test_check_binding_names_the_host_with_a_slow_link():
+    out = on_testbed("on n1 'tc qdisc replace dev rail0 root tbf rate 4mbps burst 128kb limit 16mb'; "
+                     "launch 1 datastage --check-binding", "--nodes", 3, "--rails", 1, "--nic-mbps", 50, status=1)
+    assert "n1 rank 1 (lane 0): rail0 is far slower" in out and "FAIL: 1 of 3" in out
+
+
+def test_bindpcie_names_one_rail_and_keeps_the_users_choice():
+    show = "bindpcie --ib=single printenv UCX_NET_DEVICES NCCL_SOCKET_IFNAME 2>&1"
+    out = on_testbed(f"on n0 'export LOCAL_RANK=3 LOCAL_WORLD_SIZE=4; {show}; UCX_NET_DEVICES=rail1 {show}'")
+    assert out.splitlines() == ["rail3", "=rail3", "bindpcie: local rank 3 keeps UCX_NET_DEVICES=rail1, which was "
+                                "already set", "rail1", "=rail3"]
