@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "datastage/report/table.hpp"
 #include "datastage/sys/launcher.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/affinity.hpp"
 #include "datastage/topology/discover.hpp"

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "datastage/report/table.hpp"
+#include "datastage/sys/table.hpp"
 
 namespace datastage {
 

@@ -1,8 +1,12 @@
 #include "datastage/topology/bind_self.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "datastage/sys/error.hpp"
 #include "datastage/sys/launcher.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/affinity.hpp"
 #include "datastage/topology/discover.hpp"
@@ -18,6 +22,20 @@ std::vector<std::string> assignments(const std::vector<Setting>& settings) {
   std::vector<std::string> lines;
   for (const Setting& setting : settings) lines.push_back(setting.text());
   return lines;
+}
+
+/// The other nodes cannot know that a rail is down here, and will listen on it.
+void warn_of_lost_subnets(const Rails& rails) {
+  if (!rails.separate()) return;
+  for (const Rail& rail : rails.all) {
+    const Port& port = rail.port;
+    if (port.up || port.fabric == Fabric::infiniband || port.subnet.empty()) continue;
+    say(fmt::format(
+        "datastage: warning: {} is down on {}. If other nodes have it up, the job may not connect; "
+        "then use --nics {}",
+        escaped(port.name()), escaped(read_attribute("/proc/sys/kernel/hostname")),
+        format_list(port_names(rails.usable()))));
+  }
 }
 
 void describe_placement(Binding& binding, const Machine& machine, const RankBinding& mine) {
@@ -70,6 +88,7 @@ Binding bind_self(const BindRequest& request) {
     const AppliedSettings applied = apply_settings(settings, request.nics.has_value());
     binding.settings = assignments(applied.made);
     binding.kept = assignments(applied.kept);
+    if (rank == 0) warn_of_lost_subnets(rails);
     binding.nics = port_names(mine.ports);
     if (mine.cpus != machine.cpus()) {
       bind_cpus(mine.cpus);

@@ -1,8 +1,8 @@
 #include "datastage/topology/planner.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <map>
-#include <numeric>
 #include <tuple>
 
 namespace datastage {
@@ -20,30 +20,39 @@ using Costs = std::vector<std::vector<int>>;
 using Hands = std::vector<std::vector<std::size_t>>;
 
 /// Links ranks and devices, the cheapest links first, until none of either is left out. Those of the smaller
-/// side all get their even share before any gets one more, and the extras go to the emptiest `cards`.
+/// side get one link each, then their even share, then the remainder. Ties go to the least contested card.
 Hands deal_devices(const Costs& costs, const std::vector<std::string>& cards) {
   const std::size_t ranks = costs.size();
   const std::size_t devices = cards.size();
   Hands hands(ranks);
   if (devices == 0) return hands;
-  std::vector<std::size_t> load(devices);
-  std::map<std::string, std::size_t> extras;
+  const auto rivals = [&](std::size_t rank, std::size_t device) {
+    std::ptrdiff_t count = 0;
+    for (std::size_t other = 0; other < ranks; ++other) {
+      if (other == rank) continue;
+      count += std::ranges::count(hands[other], cards[device], [&](std::size_t held) { return cards[held]; });
+    }
+    return count;
+  };
+  const std::size_t fewer = std::min(ranks, devices);
   const std::size_t links = std::max(ranks, devices);
+  std::vector<std::size_t> load(devices);
   for (std::size_t link = 0; link < links; ++link) {
-    const bool extra = link >= links - links % std::min(ranks, devices);
-    const std::size_t most_per_rank = ranks < devices ? devices / ranks + (extra ? 1 : 0) : 1;
-    const std::size_t most_per_device = ranks < devices ? 1 : ranks / devices + (extra ? 1 : 0);
-    std::tuple best{std::numeric_limits<int>::max(), links, ranks, devices};
+    const bool remainder = link >= links - links % fewer;
+    const std::size_t quota = link < fewer && ranks < devices ? 1 : links / fewer + (remainder ? 1 : 0);
+    const bool contested = ranks < devices || remainder;  // Otherwise every device fills up anyway.
+    std::tuple best{std::numeric_limits<int>::max(), std::ptrdiff_t{0}, ranks, devices};
     for (std::size_t rank = 0; rank < ranks; ++rank) {
-      for (std::size_t device = 0; device < devices && hands[rank].size() < most_per_rank; ++device) {
-        if (load[device] == most_per_device) continue;
-        best = std::min(best, {costs[rank][device], extra ? extras[cards[device]] : 0, rank, device});
+      if (hands[rank].size() >= (ranks < devices ? quota : 1)) continue;
+      for (std::size_t device = 0; device < devices; ++device) {
+        if (load[device] >= (ranks < devices ? 1 : quota) || costs[rank][device] > std::get<0>(best))
+          continue;
+        best = std::min(best, {costs[rank][device], contested ? rivals(rank, device) : 0, rank, device});
       }
     }
-    const auto [cost, crowding, rank, device] = best;
+    const auto [cost, contest, rank, device] = best;
     hands[rank].push_back(device);
     ++load[device];
-    extras[cards[device]] += extra ? 1 : 0;
   }
   return hands;
 }

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "datastage/report/table.hpp"
 #include "datastage/sys/pack.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/traffic/traffic.hpp"
 #include "datastage/traffic/verdict.hpp"
 #include "datastage/transport/mpi.hpp"

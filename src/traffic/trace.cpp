@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "datastage/report/table.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/traffic/verdict.hpp"
 

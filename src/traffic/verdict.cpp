@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "datastage/report/table.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -22,7 +22,7 @@ NicSet nics_in(std::string_view list) {
   return {names.begin(), names.end()};
 }
 
-std::string gigabytes(double rate) { return fmt::format("{:.3f}", rate / 1e9); }
+std::string gigabytes(double rate) { return fmt::format("{:.3g}", rate / 1e9); }
 
 double upper_median(std::vector<double> values) {
   std::ranges::sort(values);

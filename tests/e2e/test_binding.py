@@ -37,7 +37,7 @@ def test_report_describes_a_failure(cluster, tmp_path):
 
 
 def test_report_that_cannot_be_written_stops_the_run_at_once(tmp_path):
-    result = run(DATASTAGE, "--report", tmp_path / "no" / "report.json", __file__, tmp_path / "copy", status=2)
+    result = run(DATASTAGE, "--report", tmp_path / "no/report.json", __file__, tmp_path / "copy", status=2)
     assert "no/report.json" in result.stderr and not (tmp_path / "copy").exists()
 
 
@@ -62,8 +62,8 @@ def on_testbed(script, *options, status=0, mpi="openmpi"):
     if os.path.dirname(MPIEXEC[0]) not in ("", "/usr/bin") or ("HYDRA" in family and mpi != "openmpi"):
         pytest.skip("the testbed launches the system's MPI")
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if "HYDRA" in family else mpi}
-    return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec", script,
-               env=env, status=status).stdout
+    return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec",
+               script, env=env, status=status).stdout
 
 
 @pytest.mark.parametrize("mpi, ranks", [("openmpi", 4), ("openmpi", 1), ("openmpi-tcp", 4)])
@@ -80,7 +80,8 @@ def test_rails_carry_equal_shares_and_are_counted_right(tmp_path, mpi, ranks):
 
 def test_check_binding_passes_a_healthy_cluster_and_catches_a_forced_rail():
     out = on_testbed("launch 2 datastage --check-binding; echo ===; "
-                     "launch 2 env UCX_NET_DEVICES=rail0 datastage --check-binding", "--nic-mbps", 25, status=1)
+                     "launch 2 env UCX_NET_DEVICES=rail0 datastage --check-binding",
+                     "--nic-mbps", 25, status=1)
     healthy, forced = out.split("===")
     assert re.search(r"n1 +3 +rail2,rail3 +rail2,rail3 +same", healthy) and "PASS" in healthy
     assert re.search(r"n0 rank 1 .* crowd rail0.*UCX_NET_DEVICES=rail0 was already set", forced)
@@ -88,12 +89,13 @@ def test_check_binding_passes_a_healthy_cluster_and_catches_a_forced_rail():
 
 def test_check_binding_names_the_host_with_a_slow_link():
     out = on_testbed("on n1 'tc qdisc replace dev rail0 root tbf rate 4mbps burst 128kb limit 16mb'; "
-                     "launch 1 datastage --check-binding", "--nodes", 3, "--rails", 1, "--nic-mbps", 50, status=1)
+                     "launch 1 datastage --check-binding",
+                     "--nodes", 3, "--rails", 1, "--nic-mbps", 50, status=1)
     assert "n1 rank 1 (lane 0): rail0 is far slower" in out and "FAIL: 1 of 3" in out
 
 
 def test_bindpcie_names_one_rail_and_keeps_the_users_choice():
     show = "bindpcie --ib=single printenv UCX_NET_DEVICES NCCL_SOCKET_IFNAME 2>&1"
     out = on_testbed(f"on n0 'export LOCAL_RANK=3 LOCAL_WORLD_SIZE=4; {show}; UCX_NET_DEVICES=rail1 {show}'")
-    assert out.splitlines() == ["rail3", "=rail3", "bindpcie: local rank 3 keeps UCX_NET_DEVICES=rail1, which was "
-                                "already set", "rail1", "=rail3"]
+    remark = "bindpcie: local rank 3 keeps UCX_NET_DEVICES=rail1, which was already set"
+    assert out.splitlines() == ["rail3", "=rail3", remark, "rail1", "=rail3"]

@@ -14,7 +14,8 @@ using namespace datastage;
 namespace {
 
 struct FakeSysfs {
-  const std::filesystem::path root = std::filesystem::temp_directory_path() / fmt::format("sysfs-{}", getpid());
+  const std::filesystem::path root =
+      std::filesystem::temp_directory_path() / fmt::format("sysfs-{}", getpid());
   ~FakeSysfs() { std::filesystem::remove_all(root); }
 
   void put(const std::string& path, std::string_view text) const {
@@ -32,8 +33,15 @@ std::vector<RankCheck> healthy_checks(int nodes) {
   std::vector<RankCheck> checks;
   for (int rank = 0; rank < 2 * nodes; ++rank) {
     const char* nic = rank % 2 == 0 ? "a" : "b";
-    checks.push_back({.host = fmt::format("n{}", rank / 2), .node = rank / 2, .rank = rank, .lane = rank % 2,
-                      .planned = nic, .good = "a,b", .moved = nic, .suspect = "gremlins", .best_rate = 20e9});
+    checks.push_back({.host = fmt::format("n{}", rank / 2),
+                      .node = rank / 2,
+                      .rank = rank,
+                      .lane = rank % 2,
+                      .planned = nic,
+                      .good = "a,b",
+                      .moved = nic,
+                      .suspect = "gremlins",
+                      .best_rate = 20e9});
   }
   return checks;
 }
@@ -57,18 +65,21 @@ TEST_CASE("each kind of counter is read in bytes") {
   sysfs.put("net/eth0/statistics/tx_bytes", "5");
   sysfs.put("net/eth0/statistics/rx_bytes", "6");
   sysfs.put("infiniband/rxe0/parent", "eth0");
-  const Port interface{.device = "eth0", .interface = "eth0"};
+  const Port interface { .device = "eth0", .interface = "eth0" };
   const Port soft{.device = "rxe0", .number = 1, .fabric = Fabric::roce, .interface = "eth0"};
   CHECK(sysfs.read(interface) == "5 6");
   CHECK(sysfs.read(soft) == "5 6");
   CHECK(counters_for({soft, interface}, sysfs.root).size() == 1);
-  CHECK(sysfs.read({.device = "real", .number = 1, .fabric = Fabric::roce, .interface = "eth0"}) == "unavailable");
+  CHECK(sysfs.read({.device = "real", .number = 1, .fabric = Fabric::roce, .interface = "eth0"}) ==
+        "unavailable");
 }
 
 TEST_CASE("a counter that is missing, stuck or reset is unavailable, never zero") {
   const FakeSysfs sysfs;
   const Port port{"mlx", 1, Fabric::infiniband};
-  const auto set = [&](const char* text) { sysfs.put("infiniband/mlx/ports/1/counters/port_rcv_data", text); };
+  const auto set = [&](const char* text) {
+    sysfs.put("infiniband/mlx/ports/1/counters/port_rcv_data", text);
+  };
   sysfs.put("infiniband/mlx/ports/1/counters/port_xmit_data", "1");
   CHECK(sysfs.read(port) == "unavailable");
   for (const char* text : {"N/A (no PMA)", "4294967295", "18446744073709551615", "", "99"}) {
@@ -84,9 +95,11 @@ TEST_CASE("a counter that is missing, stuck or reset is unavailable, never zero"
 TEST_CASE("a report on 2,000 nodes adds up their NICs, finds the slowest and stays small") {
   std::vector<Testimony> nodes(2000);
   for (int at = 0; at < 2000; ++at) {
-    nodes[at] = {{.host = fmt::format("n{}", at), .waits = {1, at == 77 ? 1. : 8., at == 77 ? 7. : 0.}}, {{{"p0"}}}};
+    nodes[at] = {{.host = fmt::format("n{}", at), .waits = {1, at == 77 ? 1. : 8., at == 77 ? 7. : 0.}},
+                 {{{"p0"}}}};
     const Samples samples{{0, at == 0 ? 1. : 2., 4}, {0, 400, 800}, {0, 400, 800}};
-    for (int nic = 0; nic < 8; ++nic) nodes[at].node.nics.push_back({fmt::format("p{}", nic), "RoCE", 1, 800, 800, samples});
+    for (int nic = 0; nic < 8; ++nic)
+      nodes[at].node.nics.push_back({fmt::format("p{}", nic), "RoCE", 1, 800, 800, samples});
   }
   nodes[5].node.nics[0] = {"p0", "RoCE"};
   nodes[5].node.nics.push_back({"mute", "RoCE"});

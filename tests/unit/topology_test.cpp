@@ -5,8 +5,8 @@
 #include <map>
 #include <random>
 
-#include "datastage/report/table.hpp"
 #include "datastage/sys/error.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/topology/nic_settings.hpp"
 
 using namespace datastage;
@@ -38,7 +38,8 @@ struct TestNode : Machine {
   /// Virtual interfaces, each in an IP network of its own.
   void add_rails(std::initializer_list<const char*> names) {
     for (const char* name : names) {
-      ports.push_back({.device = name, .gbps = 10, .subnet = std::to_string(ports.size()), .interface = name});
+      ports.push_back(
+          {.device = name, .gbps = 10, .subnet = std::to_string(ports.size()), .interface = name});
     }
   }
 
@@ -89,6 +90,13 @@ TEST_CASE("two dual-port cards go to two ranks, one card each") {
   node.add_gpu(3);
   node.add_gpu(4);
   CHECK(node.nics(2, Near::gpu) == "z:1,z:2 a:1,a:2");
+}
+
+TEST_CASE("with NICs to spare, every GPU still gets a near one first") {
+  TestNode node;
+  for (const int slot : {0, 1, 8, 9}) node.add(fmt::format("p{}", slot), slot);
+  for (const int slot : {2, 3, 10, 11}) node.add_gpu(slot);
+  CHECK(node.nics(2, Near::gpu) == "p0:1,p8:1 p1:1,p9:1");
 }
 
 TEST_CASE("only live, fast ports are used") {
@@ -149,7 +157,8 @@ TEST_CASE("plans are even, live and inside the cpuset on random nodes") {
     CAPTURE(trial);
     TestNode node;
     for (auto count = 1 + random() % 9; count > 0; --count) {
-      node.add(fmt::format("p{}", count), static_cast<int>(random() % 16)).up = count == 1 || random() % 4 > 0;
+      node.add(fmt::format("p{}", count), static_cast<int>(random() % 16)).up =
+          count == 1 || random() % 4 > 0;
     }
     for (auto count = random() % 5; count > 0; --count) node.add_gpu(static_cast<int>(random() % 16));
     IdSet allowed{static_cast<int>(random() % 32)};
@@ -163,8 +172,9 @@ TEST_CASE("plans are even, live and inside the cpuset on random nodes") {
       CHECK((!rank.ports.empty() && !rank.cpus.empty() && std::ranges::includes(allowed, rank.cpus)));
       for (const Port& port : rank.ports) load.at(port.name()) += port.up ? 1 : 100;
     }
-    const auto [least, most] = std::ranges::minmax(load, {}, [](const auto& it) { return it.second; });
-    CHECK((least.second >= 1 && most.second - least.second <= 1));
+    std::set<int> loads;
+    for (const auto& entry : load) loads.insert(entry.second);
+    CHECK((*loads.begin() >= 1 && *loads.rbegin() - *loads.begin() <= 1));
   }
 }
 
@@ -198,8 +208,10 @@ TEST_CASE("--nics takes names as typed, and refuses what cannot work") {
   node.add("mlx5_10", 1);
   node.add("mlx5_2", 2).up = false;
   node.add_rails({"eth0"});
-  CHECK(format_list(port_names(named_rails(node, " MLX5_10:1, mlx5_1,mlx5_2,mlx5_1\r\n").usable())) == "mlx5_10:1,mlx5_1:1");
-  for (const char* list : {"mlx5", "", "mlx5_2", "mlx5_1,eth0"}) CHECK_THROWS_AS((void)named_rails(node, list), Error);
+  CHECK(format_list(port_names(named_rails(node, " MLX5_10:1, mlx5_1,mlx5_2,mlx5_1\r\n").usable())) ==
+        "mlx5_10:1,mlx5_1:1");
+  for (const char* list : {"mlx5", "", "mlx5_2", "mlx5_1,eth0"})
+    CHECK_THROWS_AS((void)named_rails(node, list), Error);
 }
 
 TEST_CASE("each fabric's libraries are told in their own words") {

@@ -1,4 +1,4 @@
-#include "datastage/report/table.hpp"
+#include "datastage/sys/table.hpp"
 
 #include <algorithm>
 
