@@ -6,7 +6,9 @@ MPICXX ?= mpicxx
 CXXFLAGS ?= -O2
 
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-preprocess := -Iinclude -DDATASTAGE_VERSION='"$(VERSION)"' -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX $(CPPFLAGS)
+# From fmt 12.2 on, <fmt/core.h> declares fmt::format only on request.
+preprocess := -Iinclude -DDATASTAGE_VERSION='"$(VERSION)"' -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
+  -DFMT_DEPRECATED_HEAVY_CORE $(CPPFLAGS)
 compile := -std=c++20 -pthread -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion \
   -Wno-missing-field-initializers $(if $(WERROR),-Werror) $(sanitize) $(preprocess) $(CXXFLAGS)
 link := -pthread -Wl,--as-needed $(sanitize) $(LDFLAGS)
