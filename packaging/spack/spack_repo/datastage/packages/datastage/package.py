@@ -1,6 +1,7 @@
 """The Spack recipe. docs/install.md shows how to use it."""
 
 from pathlib import Path
+from typing import List  # Spack runs on Python 3.6.
 
 from spack.package import depends_on, requires, version
 from spack_repo.builtin.build_systems.makefile import MakefilePackage
@@ -26,10 +27,13 @@ class Datastage(MakefilePackage):
     depends_on("rdma-core")
     depends_on("xxhash@0.8:")
 
+    # `make test` installs system packages, which a Spack build must not do.
+    build_time_test_callbacks: List[str] = []
+
     @property
-    def build_targets(self) -> list[str]:
+    def build_targets(self) -> List[str]:
         return [f"MPICXX={self.spec['mpi'].mpicxx}", "V=1"]
 
     @property
-    def install_targets(self) -> list[str]:
+    def install_targets(self) -> List[str]:
         return [*self.build_targets, f"PREFIX={self.prefix}", "install"]
