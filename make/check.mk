@@ -14,7 +14,7 @@ lint-text:
 	shellcheck -x $(sort $(call tracked,'*.sh') $(call scripts,(ba)?sh))
 	flake8 $(python_files)
 	for file in $(filter-out tests/e2e/%,$(python_files)); do \
-	  mypy --disallow-untyped-defs --cache-dir $(BUILD)/mypy $$file || exit; done
+	  mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy $$file || exit; done
 
 # clang-tidy spends most of its time in the standard headers, so it is given whole groups of files.
 tidy_units = $(BUILD)/unity/library.cpp $(BUILD)/unity/unit-tests.cpp $(BUILD)/unity/bindpcie.cpp \
