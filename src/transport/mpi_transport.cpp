@@ -5,6 +5,7 @@
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/transport/mpi.hpp"
+#include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
 namespace {
@@ -39,8 +40,8 @@ class MpiTransport final : public HostTransport {
   MpiTransport(Comm& lane, const Grid& grid, bool rdma)
       : grid_{grid},
         node_{lane.rank()},
-        message_bytes_{knob("DS_MSG", rdma ? 4_MiB : 256_KiB)},
-        most_gathers_{knob("DS_GATHERS", 4)},
+        message_bytes_{knob("DS_MSG", rdma ? 4_MiB : 128_KiB)},
+        most_gathers_{knob("DS_GATHERS", 8)},
         team_{dynamic_cast<MpiComm*>(&lane)} {
     if (grid.teams() == 1) return;
     own_team_ = lane.split(grid.team_of(node_), node_);
@@ -51,7 +52,7 @@ class MpiTransport final : public HostTransport {
     }
   }
 
-  [[nodiscard]] std::size_t depth() const override { return knob("DS_DEPTH", 3); }
+  [[nodiscard]] std::size_t depth() const override { return knob("DS_DEPTH", 6); }
 
   void start(std::span<const Parcel> round) override {
     const std::size_t count =
@@ -69,7 +70,20 @@ class MpiTransport final : public HostTransport {
     }
   }
 
+  // Over TCP, one call into MPI moves one segment, so this goes on for as long as there is something to move.
   std::uint64_t poll() override {
+    const std::uint64_t before = finished_;
+    advance();
+    for (int calls = 0; calls < 64 && finished_ == before && !slices_.empty(); ++calls) {
+      const PollEffort effort;
+      advance();
+      if (!effort.did_anything()) break;
+    }
+    return finished_;
+  }
+
+ private:
+  void advance() {
     while (gathering_ > 0 && complete(slices_.front().request)) {
       if (slices_.front().ends_round) ++finished_;
       slices_.pop_front();
@@ -81,10 +95,8 @@ class MpiTransport final : public HostTransport {
                                 slice.offsets.data(), MPI_UINT64_T, team_->handle(), &slice.request),
                 "MPI_Iallgatherv");
     }
-    return finished_;
   }
 
- private:
   struct Slice {
     Slice(int members, bool last) : counts(members), offsets(members), ends_round{last} {}
 
