@@ -62,8 +62,8 @@ class MpiWorld final : public World {
 
 }  // namespace
 
-std::unique_ptr<World> mpi_world(Watchdog& watchdog, bool nics_chosen) {
-  const MpiDefaults defaults{nics_chosen};
+std::unique_ptr<World> mpi_world(Watchdog& watchdog, NicFacts nics) {
+  const MpiDefaults defaults{nics};
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
   return std::make_unique<MpiWorld>(watchdog);

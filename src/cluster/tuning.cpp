@@ -1,16 +1,25 @@
 #include "datastage/cluster/tuning.hpp"
 
 #include <cstdlib>
+#include <string_view>
 
 namespace datastage {
 
-MpiDefaults::MpiDefaults(bool nics_chosen) {
+MpiDefaults::MpiDefaults(NicFacts nics) {
   // MPICH's ring would cut each parcel into 32 KiB messages whenever some node has nothing to add.
   offer("MPIR_CVAR_ALLGATHERV_PIPELINE_MSG_SIZE", "1048576");
   // MPI loads the topology again. hwloc's plugins would wake the GPU drivers, and its PCI scan takes a lock
   // that all ranks of a node queue for.
   offer("HWLOC_PLUGINS_PATH", "");
-  if (nics_chosen) offer("HWLOC_COMPONENTS", "-x86,-pci,-linux:pci,-linux:io");
+  if (nics.chosen) offer("HWLOC_COMPONENTS", "-x86,-pci,-linux:pci,-linux:io");
+  if (nics.rdma) return;
+  // On TCP, a rendezvous reply queues behind the data and idles the link. UCX also sends 8 KiB at a time,
+  // though it is ready to receive 64 KiB.
+  offer("UCX_RNDV_THRESH", "inf");
+  const char* const transports = std::getenv("UCX_TLS");
+  const bool uses_tcp =
+      transports == nullptr || std::string_view{transports}.find("tcp") != std::string_view::npos;
+  if (uses_tcp && std::getenv("UCX_TCP_RX_SEG_SIZE") == nullptr) offer("UCX_TCP_TX_SEG_SIZE", "64K");
 }
 
 // NCCL's network plugins use hwloc too, and need all of it.

@@ -66,9 +66,10 @@ int run_datastage(std::span<char* const> argv) {
     mistake = std::current_exception();
   }
 
-  Job job{options.job, [&](Watchdog& watchdog) {
-            return under_launcher() ? mpi_world(watchdog, !binding.nics.empty()) : solo_world();
-          }};
+  Job job{
+      options.job, [&](Watchdog& watchdog) {
+        return under_launcher() ? mpi_world(watchdog, {!binding.nics.empty(), binding.rdma}) : solo_world();
+      }};
   Tally tally;
   Recorder recorder{job, options, binding, tally};
   job.run([&] {

@@ -46,7 +46,9 @@ class PosixSource final : public Source {
 
   std::unique_ptr<SourceFile> open(const std::string& path, Caching caching) override {
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | (caching == Caching::direct ? O_DIRECT : 0);
-    return std::make_unique<PosixFile>(File{path, flags, Exit::source});
+    File file{path, flags, Exit::source};
+    if (caching == Caching::direct) file.use_cache_if_full();
+    return std::make_unique<PosixFile>(std::move(file));
   }
 
  private:

@@ -1,29 +1,17 @@
 #include "datastage/stage/mover.hpp"
 
-#include <ctime>
+#include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
 namespace {
 
-using namespace std::chrono_literals;
-
-std::uint64_t mknob(const char* name, std::uint64_t value) {
-  return parse_size(environment(name).value_or("")).value_or(value);
-}
-
-/// A look at an idle transport takes less CPU time than this; one that moved data takes more.
-const Seconds idle_poll_cpu = 1us * mknob("DS_IDLE", 60);
-
-Seconds thread_cpu_time() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec};
-}
+/// A node's reads in flight are at most this fraction of its part of the way to the nearer end of the plan.
+constexpr std::uint64_t read_taper = 4;
 
 /// Writers hash, so they can use this rank's part of the CPUs; a few more keep an NVMe queue filled.
 std::size_t writer_count(const Job& job) {
   const std::size_t cpus = usable_cpus() / job.cluster().lanes;
-  return mknob("DS_WRITERS", std::min(job.thread_count(), std::clamp<std::size_t>(2 * cpus, 4, 32)));
+  return std::min(job.thread_count(), std::clamp<std::size_t>(2 * cpus, 4, 32));
 }
 
 }  // namespace
@@ -45,13 +33,13 @@ Mover::Mover(Job& job, const Conveyor& conveyor, const Planner& planner, ChunkIo
 
 Driver::State Mover::poll() {
   waits_.*waiting_for_ += since(std::exchange(polled_, Clock::now()));
-  const Seconds cpu_before = thread_cpu_time();
+  const PollEffort effort;
   collect();
   start_rounds();
   read_ahead();
   if (in_transit_.empty())
     return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
-  return conveyor_.spin || thread_cpu_time() - cpu_before > idle_poll_cpu ? State::busy : State::waiting;
+  return conveyor_.spin || effort.moved_data() ? State::busy : State::waiting;
 }
 
 Progress Mover::progress() const {
@@ -94,9 +82,7 @@ bool Mover::may_read_more() const {
     bytes += load->chunk.payload_bytes;
   }
   if (chunks == 0) return true;
-  static const auto least = mknob("DS_LEAST", 2);
-  static const auto part = mknob("DS_PART", 4);
-  if (chunks >= least && bytes * part * conveyor_.sizing.grid.nodes() > scout_.bytes_from_edge())
+  if (chunks >= 2 && bytes * read_taper * conveyor_.sizing.grid.nodes() > scout_.bytes_from_edge())
     return false;
   return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
 }

@@ -54,12 +54,24 @@ void File::check(std::int64_t result, std::string_view operation, std::string_vi
   if (result < 0) throw io_error(blame_, operation, path_of(name), code);
 }
 
+void File::stop_direct_io() const {
+  check(fcntl(descriptor_, F_SETFL, fcntl(descriptor_, F_GETFL) & ~O_DIRECT), "stop direct I/O on");
+  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+}
+
+void File::use_cache_if_full() {
+  constexpr long cachestat = 451;  // On every architecture, from Linux 6.5. The C library has no wrapper.
+  const std::array<std::uint64_t, 2> whole_file{};
+  std::array<std::uint64_t, 5> pages{};
+  if (syscall(cachestat, descriptor_, whole_file.data(), pages.data(), 0) < 0 || pages[0] == 0) return;
+  if (pages[0] * sysconf(_SC_PAGESIZE) >= status().size && std::exchange(direct_, false)) stop_direct_io();
+}
+
 std::size_t File::transfer(std::string_view operation, const std::function<ssize_t()>& call) const {
   for (bool direct = direct_;;) {
     const ssize_t count = call();
     if (count < 0 && errno == EINVAL && std::exchange(direct, false)) {
-      check(fcntl(descriptor_, F_SETFL, fcntl(descriptor_, F_GETFL) & ~O_DIRECT), operation);
-      posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+      stop_direct_io();
     } else if (count >= 0 || errno != EINTR) {
       check(count, operation);
       return count;

@@ -1,21 +1,22 @@
 #include <deque>
 
 #include "datastage/cluster/mpi_comm.hpp"
-#include "datastage/sys/file.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/transport/mpi.hpp"
 #include "datastage/transport/poll_effort.hpp"
+#include "datastage/transport/slices.hpp"
 
 namespace datastage {
 namespace {
 
-/// Parcels are counted and addressed in words, so that an int reaches across 16 GiB.
-constexpr std::size_t word_bytes = sizeof(std::uint64_t);
-
-std::uint64_t knob(const char* name, std::uint64_t value) {
-  return parse_size(environment(name).value_or("")).value_or(value);
-}
+/// TCP has one queue per peer, in which a long message holds up the other slices'. RDMA pays a handshake for
+/// each message, and at 50 GB/s a MiB hides it.
+constexpr std::size_t tcp_message_bytes = 128_KiB;
+constexpr std::size_t rdma_message_bytes = 1_MiB;
+/// Enough that a link has work while the slowest peer catches up.
+constexpr std::size_t most_gathers = 8;
+constexpr int hand_over_tag = 2;
 
 /// Counts rounds and owns the pool. On its own it serves a lane of one node, where nothing has to move.
 class HostTransport : public Transport {
@@ -34,47 +35,37 @@ class HostTransport : public Transport {
   std::uint64_t finished_ = 0;
 };
 
-/// Cuts each round into slices of one message per column, and keeps a few all-gathers under way.
+/// Takes each slice through its moves. Every rank begins each kind of move in the order of the slices.
 class MpiTransport final : public HostTransport {
  public:
   MpiTransport(Comm& lane, const Grid& grid, bool rdma)
       : grid_{grid},
         node_{lane.rank()},
-        message_bytes_{knob("DS_MSG", rdma ? 4_MiB : 128_KiB)},
-        most_gathers_{knob("DS_GATHERS", 8)},
+        message_bytes_{rdma ? rdma_message_bytes : tcp_message_bytes},
         team_{dynamic_cast<MpiComm*>(&lane)} {
     if (grid.teams() == 1) return;
     own_team_ = lane.split(grid.team_of(node_), node_);
-    own_column_ = lane.split(grid.column_of(node_), node_);
+    column_ = lane.split(grid.column_of(node_), node_);
     team_ = dynamic_cast<MpiComm*>(own_team_.get());
     for (int node = 0; node < grid.nodes(); ++node) {
       if (grid.column_of(node) == grid.column_of(node_)) column_nodes_.push_back(node);
     }
   }
 
-  [[nodiscard]] std::size_t depth() const override { return knob("DS_DEPTH", 6); }
+  [[nodiscard]] std::size_t depth() const override { return 6; }
 
   void start(std::span<const Parcel> round) override {
-    const std::size_t count =
-        divide_up(std::ranges::max(round, {}, &Parcel::bytes).bytes, message_bytes_ * 9 / 8);
-    for (std::size_t number = 0; number < count; ++number) {
-      Slice& slice = slices_.emplace_back(team_->size(), number + 1 == count);
-      for (const Parcel& parcel : round) {
-        const std::size_t words = parcel.bytes / word_bytes;
-        const std::size_t begin = words * number / count;
-        const int column = grid_.column_of(parcel.node);
-        slice.offsets[column] = mpi_count(parcel.offset / word_bytes + begin);
-        slice.counts[column] = mpi_count(words * (number + 1) / count - begin);
-        if (own_column_ && column == grid_.column_of(node_)) broadcast(slice, column, parcel.node);
-      }
+    for (Slice& slice : slice_round(round, grid_, node_, message_bytes_)) {
+      broadcast(flights_.emplace_back(Flight{std::move(slice)}));
     }
+    flights_.back().ends_round = true;
   }
 
   // Over TCP, one call into MPI moves one segment, so this goes on for as long as there is something to move.
   std::uint64_t poll() override {
     const std::uint64_t before = finished_;
     advance();
-    for (int calls = 0; calls < 64 && finished_ == before && !slices_.empty(); ++calls) {
+    for (int calls = 0; calls < 64 && finished_ == before && !flights_.empty(); ++calls) {
       const PollEffort effort;
       advance();
       if (!effort.did_anything()) break;
@@ -83,53 +74,87 @@ class MpiTransport final : public HostTransport {
   }
 
  private:
-  void advance() {
-    while (gathering_ > 0 && complete(slices_.front().request)) {
-      if (slices_.front().ends_round) ++finished_;
-      slices_.pop_front();
-      --gathering_;
-    }
-    while (gathering_ < std::min(most_gathers_, slices_.size()) && complete(slices_[gathering_].request)) {
-      Slice& slice = slices_[gathering_++];
-      check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, pool_.bytes().data(), slice.counts.data(),
-                                slice.offsets.data(), MPI_UINT64_T, team_->handle(), &slice.request),
-                "MPI_Iallgatherv");
-    }
-  }
-
-  struct Slice {
-    Slice(int members, bool last) : counts(members), offsets(members), ends_round{last} {}
-
+  struct Flight {
+    Slice slice;
+    bool ends_round = false;
+    std::vector<MPI_Request> requests;  ///< Of its current move.
     std::vector<int> counts;
     std::vector<int> offsets;
-    bool ends_round;
-    MPI_Request request = MPI_REQUEST_NULL;  ///< First the column's broadcast, then the team's all-gather.
+
+    bool has_landed() {
+      int flag = 1;
+      if (requests.empty()) return true;
+      check_mpi(MPI_Testall(mpi_count(requests.size()), requests.data(), &flag, MPI_STATUSES_IGNORE),
+                "MPI_Testall");
+      if (flag != 0) requests.clear();
+      return flag != 0;
+    }
   };
 
-  static bool complete(MPI_Request& request) {
-    int flag = 0;
-    check_mpi(MPI_Test(&request, &flag, MPI_STATUS_IGNORE), "MPI_Test");
-    return flag != 0;
+  void advance() {
+    for (; gathering_ > 0 && flights_.front().has_landed();
+         flights_.pop_front(), --gathering_, --handed_over_) {
+      if (flights_.front().ends_round) ++finished_;
+    }
+    while (handed_over_ < std::min(2 * most_gathers, flights_.size()) &&
+           flights_[handed_over_].has_landed()) {
+      hand_over(flights_[handed_over_++]);
+    }
+    while (gathering_ < std::min(most_gathers, handed_over_) && flights_[gathering_].has_landed()) {
+      all_gather(flights_[gathering_++]);
+    }
   }
 
-  void broadcast(Slice& slice, int column, int reader) {
-    const auto root = std::ranges::find(column_nodes_, reader) - column_nodes_.begin();
-    check_mpi(
-        MPI_Ibcast(&pool_.bytes()[slice.offsets[column] * word_bytes], slice.counts[column], MPI_UINT64_T,
-                   static_cast<int>(root), dynamic_cast<MpiComm&>(*own_column_).handle(), &slice.request),
-        "MPI_Ibcast");
+  [[nodiscard]] void* address_of(Extent extent) const {
+    return pool_.bytes().data() + extent.offset * word_bytes;
+  }
+
+  void broadcast(Flight& flight) {
+    if (!flight.slice.broadcast) return;
+    const auto [reader, extent] = *flight.slice.broadcast;
+    const auto root = static_cast<int>(std::ranges::find(column_nodes_, reader) - column_nodes_.begin());
+    check_mpi(MPI_Ibcast(address_of(extent), mpi_count(extent.count), MPI_UINT64_T, root,
+                         dynamic_cast<MpiComm&>(*column_).handle(), &flight.requests.emplace_back()),
+              "MPI_Ibcast");
+  }
+
+  void hand_over(Flight& flight) {
+    for (const auto& [from, to, extent] : flight.slice.hand_overs) {
+      if (from == team_->rank()) {
+        check_mpi(MPI_Isend(address_of(extent), mpi_count(extent.count), MPI_UINT64_T, to, hand_over_tag,
+                            team_->handle(), &flight.requests.emplace_back()),
+                  "MPI_Isend");
+      } else if (to == team_->rank()) {
+        check_mpi(MPI_Irecv(address_of(extent), mpi_count(extent.count), MPI_UINT64_T, from, hand_over_tag,
+                            team_->handle(), &flight.requests.emplace_back()),
+                  "MPI_Irecv");
+      }
+    }
+  }
+
+  // Displacements may differ from rank to rank, so each part lands in whichever slot this rank gave it.
+  void all_gather(Flight& flight) {
+    flight.slice.gathered.resize(team_->size());  // A spare node adds nothing.
+    for (const Extent& extent : flight.slice.gathered) {
+      flight.counts.push_back(mpi_count(extent.count));
+      flight.offsets.push_back(mpi_count(extent.offset));
+    }
+    check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, pool_.bytes().data(), flight.counts.data(),
+                              flight.offsets.data(), MPI_UINT64_T, team_->handle(),
+                              &flight.requests.emplace_back()),
+              "MPI_Iallgatherv");
   }
 
   Grid grid_;
   int node_;
   std::size_t message_bytes_;
-  std::size_t most_gathers_;
   MpiComm* team_;
   std::unique_ptr<Comm> own_team_;
-  std::unique_ptr<Comm> own_column_;
+  std::unique_ptr<Comm> column_;
   std::vector<int> column_nodes_;
-  std::deque<Slice> slices_;
-  std::size_t gathering_ = 0;  ///< How many slices at the front are being all-gathered.
+  std::deque<Flight> flights_;
+  std::size_t gathering_ = 0;    ///< How many flights at the front have begun their all-gather,
+  std::size_t handed_over_ = 0;  ///< and how many at least their hand-overs.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "datastage/cluster/comm.hpp"
+#include "datastage/cluster/tuning.hpp"
 #include "datastage/cluster/watchdog.hpp"
 #include "datastage/sys/error.hpp"
 
@@ -26,8 +27,7 @@ class World {
 };
 
 /// Initialises MPI. Each collective that completes feeds `watchdog`.
-/// With `nics_chosen`, MPI is spared its own search for the nearest NIC.
-[[nodiscard]] std::unique_ptr<World> mpi_world(Watchdog& watchdog, bool nics_chosen);
+[[nodiscard]] std::unique_ptr<World> mpi_world(Watchdog& watchdog, NicFacts nics);
 [[nodiscard]] std::unique_ptr<World> solo_world();
 
 }  // namespace datastage

@@ -51,6 +51,8 @@ class File {
   [[nodiscard]] Status status() const;
   /// Ascending byte ranges outside which the first `size` bytes are zero; all of them if holes are unknown.
   [[nodiscard]] std::vector<Range> data_ranges(std::uint64_t size) const;
+  /// Turns direct I/O off if the page cache holds the whole file anyway.
+  void use_cache_if_full();
   /// Unlike the destructor, reports write errors that the file system deferred.
   void close();
 
@@ -66,6 +68,7 @@ class File {
 
  private:
   void open(int directory, const std::string& name, int flags, mode_t mode);
+  void stop_direct_io() const;
   std::size_t transfer(std::string_view operation, const std::function<ssize_t()>& call) const;
 
   int descriptor_ = -1;
