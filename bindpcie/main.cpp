@@ -69,9 +69,16 @@ struct NodePlan {
   std::vector<RankBinding> ranks;
 };
 
+/// With one NUMA node, all GPUs lead to the same CPUs and memory.
+Devices devices_wanted(const BindpcieOptions& options) {
+  const bool gpus_matter =
+      options.plan || options.near || options.share != CpuShare::node || !has_one_numa_node();
+  return gpus_matter ? Devices::all : Devices::near_nics;
+}
+
 NodePlan plan_node(const BindpcieOptions& options, const std::optional<LocalRank>& local) {
-  NodePlan node{.machine =
-                    options.topology ? load_machine(*options.topology) : discover_machine(Devices::all)};
+  NodePlan node{.machine = options.topology ? load_machine(*options.topology)
+                                            : discover_machine(devices_wanted(options))};
   Machine& machine = node.machine;
   node.rails = options.nics ? named_rails(machine, *options.nics)
                             : choose_rails(machine, !options.topology && confined_to_tcp());

@@ -165,11 +165,13 @@ std::vector<Port> exported_ports(const Topology& topology) {
 
 }  // namespace
 
+bool has_one_numa_node() { return read_attribute("/sys/devices/system/node/online") == "0"; }
+
 Machine discover_machine(Devices wanted) {
   std::vector<Port> ports = discover_ports();
   const Topology topology = new_topology_without_plugins();
-  if (wanted == Devices::near_nics &&
-      std::ranges::all_of(ports, [](const Port& port) { return port.bus_id.empty(); })) {
+  const auto on_pci = std::ranges::count_if(ports, [](const Port& port) { return !port.bus_id.empty(); });
+  if (wanted == Devices::near_nics && on_pci <= (has_one_numa_node() ? 1 : 0)) {
     hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
   }
   if (hwloc_topology_load(topology.get()) != 0) throw io_error(Exit::usage, "read the topology in", "/sys");

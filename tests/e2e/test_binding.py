@@ -4,10 +4,11 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 
 import pytest
-from harness import BIN, DATASTAGE, MIB, MPIEXEC, TESTS, Cluster, make_tree, run
+from harness import BIN, DATASTAGE, MIB, MPIEXEC, TESTS, Cluster, make_tree, run, standin
 
 
 def test_report_describes_a_run(cluster, tmp_path):
@@ -47,6 +48,26 @@ def test_network_only_touches_no_file(tmp_path, size, options):
     out = cluster.run("--network-only", size, *options).stdout
     assert re.search(rf"^DONE files=0 .* moved={size} nodes=3 lanes=2\n\Z", out, re.M)
     assert not list(tmp_path.glob("*/*"))
+
+
+def with_fault(rule):
+    if not standin("faults").exists():
+        pytest.skip("needs the library that injects faults")
+    return {"LD_PRELOAD": standin("faults"), "FAULTS": f"call=MPI_Iallgatherv path=data rank=1 {rule}",
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+
+
+def test_network_only_checks_what_arrives(tmp_path):
+    cluster = Cluster(tmp_path, ranks=(1, 1))
+    result = cluster.run("--network-only=8M", rank_env=with_fault("do=flip"), status=5)
+    assert "n1 (rank 1, phase move): generated data was damaged" in result.stderr and not result.stdout
+
+
+def test_report_is_written_when_the_ranks_can_no_longer_talk(tmp_path):
+    Cluster(tmp_path, ranks=(1, 1)).run("--network-only=8M", "--timeout=1", "--report=report.json", status=5,
+                                        rank_env=with_fault(f"do=signal value={signal.SIGSTOP:d}"))
+    report = json.loads((tmp_path / "n0" / "report.json").read_text())
+    assert (report["exit"], report["complete"]) == (5, False) and "stalled" in report["error"]
 
 
 def test_check_binding_claims_no_pass_on_one_node(tmp_path):

@@ -9,8 +9,10 @@
 namespace datastage {
 
 /// Reading the PCI tree is slow, and ranks do it one at a time. With `near_nics` it is skipped, GPUs and all,
-/// where no port is a PCI device.
+/// where it could not change the binding: no port is a PCI device, or only one is and memory is uniform.
 enum class Devices : std::uint8_t { all, near_nics };
+
+[[nodiscard]] bool has_one_numa_node();
 
 /// This node, with the CPUs that this process may run on. Call it before any thread starts.
 [[nodiscard]] Machine discover_machine(Devices wanted);
