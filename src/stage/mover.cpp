@@ -7,6 +7,9 @@ namespace {
 
 /// A node's reads in flight are at most this fraction of its part of the way to the nearer end of the plan.
 constexpr std::uint64_t read_taper = 4;
+/// Chunks that are read early ride out a pause of the storage, but the kernel must first clear the pages that
+/// they take. Built up at this rate, the reserve costs a few percent of one CPU.
+constexpr double reserve_bytes_per_second = 128_MiB;
 
 /// Writers hash, so they can use this rank's part of the CPUs; a few more keep an NVMe queue filled.
 std::size_t writer_count(const Job& job) {
@@ -70,19 +73,25 @@ void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& 
   }
 }
 
-// Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
-// costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do.
 bool Mover::may_read_more() const {
-  if (read_ahead_.size() >= conveyor_.sizing.read_ahead_slots() || free_slots_.empty()) return false;
-  std::size_t chunks = 0;
-  std::uint64_t bytes = 0;
+  const Sizing& sizing = conveyor_.sizing;
+  if (read_ahead_.size() >= sizing.read_ahead_slots() || free_slots_.empty()) return false;
+  std::size_t reading = 0;
+  std::uint64_t reading_bytes = 0;
+  std::uint64_t backlog_bytes = 0;
   for (const auto& load : read_ahead_) {
-    if (load->tasks == 0) continue;
-    ++chunks;
-    bytes += load->chunk.payload_bytes;
+    const bool unfinished = load->tasks > 0;
+    reading += unfinished ? 1 : 0;
+    (unfinished ? reading_bytes : backlog_bytes) += load->chunk.payload_bytes;
   }
-  if (chunks == 0) return true;
-  if (chunks >= 2 && bytes * read_taper * conveyor_.sizing.grid.nodes() > scout_.bytes_from_edge())
+  for (const auto& load : being_written_) backlog_bytes += load->chunk.payload_bytes / sizing.grid.width();
+
+  const auto reserve_bytes = static_cast<std::uint64_t>(since(started_).count() * reserve_bytes_per_second);
+  if (backlog_bytes > 2 * sizing.chunk_bytes + reserve_bytes) return false;
+  if (reading == 0) return true;
+  // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
+  // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do.
+  if (reading >= 2 && reading_bytes * read_taper * sizing.grid.nodes() > scout_.bytes_from_edge())
     return false;
   return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
 }

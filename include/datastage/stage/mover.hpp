@@ -68,7 +68,8 @@ class Mover final : public Driver {
   std::uint64_t rounds_started_ = 0;
   std::uint64_t done_bytes_ = 0;
   Seconds Waits::*waiting_for_ = &Waits::read;
-  Clock::time_point polled_ = Clock::now();
+  const Clock::time_point started_ = Clock::now();
+  Clock::time_point polled_ = started_;
   ThreadPool writers_;  // Last, so that its threads end first.
 };
 

@@ -1,0 +1,69 @@
+// Times what one rank computes to plan 10 million files on 2,048 nodes of 8 ranks, and prints it as JSON.
+
+#include <fmt/core.h>
+
+#include <random>
+
+#include "datastage/plan/lanes.hpp"
+#include "datastage/plan/rounds.hpp"
+#include "datastage/sys/clock.hpp"
+
+namespace {
+
+using namespace datastage;
+
+constexpr std::uint64_t bench_files = 10'000'000;
+constexpr int bench_nodes = 2048;
+constexpr std::size_t bench_lanes = 8;
+constexpr std::uint64_t shard_bytes = 1_GiB;
+
+/// Lane 0's entries, in the disorder of a walk: images of about 140 KB, and a shard for every thousand.
+std::deque<std::string> walked_entries() {
+  std::mt19937_64 random{1};
+  std::lognormal_distribution<double> image_bytes{11.5, 0.8};
+  std::deque<std::string> blobs(1);
+  for (std::uint64_t file = 0; file < bench_files / bench_lanes; ++file) {
+    const Entry entry{.size =
+                          file % 1000 == 0 ? shard_bytes : static_cast<std::uint64_t>(image_bytes(random))};
+    entry.append_to(blobs.back(), fmt::format("/train/class{:05}/{:016x}.jpg", random() % 20000, random()));
+    if (blobs.back().size() > 1_MiB) blobs.emplace_back();
+  }
+  return blobs;
+}
+
+}  // namespace
+
+int main() {
+  std::deque<std::string> blobs = walked_entries();
+  const auto start = Clock::now();
+  Manifest owned{std::move(blobs)};
+  std::uint64_t lane_bytes = 0;
+  for (std::uint32_t index = 0; index < owned.size(); ++index) lane_bytes += owned[index].size;
+  // The other lanes are taken to be like this one.
+  const std::vector offers(bench_lanes, make_offer(owned, lane_bytes * bench_lanes, bench_lanes));
+  const Share share = make_share(std::move(owned), offers, 0);
+  const Sizing sizing = size_buffers(512_MiB, 8_MiB, bench_nodes);
+  const Planner plan{share, std::vector<Supplier>(share.blocks, from_source), sizing};
+
+  std::uint64_t rounds = 0;
+  std::uint64_t shard_reads = 0;
+  std::uint64_t short_shard_reads = 0;
+  for (int cursor = 0; cursor < 2; ++cursor) {  // A rank walks the plan twice, once ahead of the other.
+    rounds = shard_reads = short_shard_reads = 0;
+    Planner planner = plan;
+    for (Round round; !(round = planner.next()).empty(); ++rounds) {
+      for (const Chunk& chunk : round) {
+        for (const Piece& piece : chunk.pieces) {
+          if (share.entries[piece.span.entry].size != shard_bytes) continue;
+          ++shard_reads;
+          short_shard_reads += piece.bytes < 4_MiB ? 1 : 0;
+        }
+      }
+    }
+  }
+  fmt::print(
+      R"({{"seconds": {:.2f}, "dataset_tb": {:.1f}, "rounds": {}, "shard_reads": {}, "under_4_mib": {}}})"
+      "\n",
+      since(start).count(), static_cast<double>(lane_bytes * bench_lanes) / 1e12, rounds, shard_reads,
+      short_shard_reads);
+}
