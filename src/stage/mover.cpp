@@ -77,10 +77,12 @@ bool Mover::may_read_more() const {
   const Sizing& sizing = conveyor_.sizing;
   if (read_ahead_.size() >= sizing.read_ahead_slots() || free_slots_.empty()) return false;
   std::size_t reading = 0;
+  std::size_t tasks = 0;
   std::uint64_t reading_bytes = 0;
   std::uint64_t backlog_bytes = 0;
   for (const auto& load : read_ahead_) {
     const bool unfinished = load->tasks > 0;
+    tasks += load->tasks;
     reading += unfinished ? 1 : 0;
     (unfinished ? reading_bytes : backlog_bytes) += load->chunk.payload_bytes;
   }
@@ -89,6 +91,7 @@ bool Mover::may_read_more() const {
   const auto reserve_bytes = static_cast<std::uint64_t>(since(started_).count() * reserve_bytes_per_second);
   if (backlog_bytes > 2 * sizing.chunk_bytes + reserve_bytes) return false;
   if (reading == 0) return true;
+  if (tasks >= 2 * job_.thread_count()) return false;
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do.
   if (reading >= 2 && reading_bytes * read_taper * sizing.grid.nodes() > scout_.bytes_from_edge())
