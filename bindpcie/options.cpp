@@ -17,9 +17,9 @@ std::vector<std::string> with_empty_modes_off(std::span<char*> argv) {
     const auto& options = bindpcie_program().options;
     const auto option = std::ranges::find(
         options, words[at].substr(std::min<std::size_t>(2, words[at].size())), &Option::name);
-    if (option != options.end() && !option->value.empty() && ++at < words.size() && words[at].empty()) {
-      words[at] = "off";
-    }
+    if (option == options.end() || option->value.empty()) continue;
+    ++at;
+    if (at < words.size() && words[at].empty()) words[at] = "off";
   }
   return words;
 }
