@@ -143,6 +143,7 @@ void bind_this_rank(const BindpcieOptions& options) {
 /// Returns only on failure, with the status that a shell would give.
 int become(std::vector<std::string> command) {
   std::vector<char*> argv;
+  argv.reserve(command.size() + 1);
   for (std::string& word : command) argv.push_back(word.data());
   argv.push_back(nullptr);
   execvp(argv.front(), argv.data());

@@ -61,6 +61,7 @@ const Program& bindpcie_program() {
 BindpcieOptions parse_bindpcie_options(std::span<char*> argv) {
   std::vector<std::string> words = with_empty_modes_off(argv);
   std::vector<char*> pointers;
+  pointers.reserve(words.size());
   for (std::string& word : words) pointers.push_back(word.data());
   const Arguments arguments{bindpcie_program(), pointers};
   if (arguments.answer()) return {.answer = arguments.answer()};

@@ -20,6 +20,7 @@ constexpr double cores_per_rank = 4;
 
 std::vector<std::string> assignments(const std::vector<Setting>& settings) {
   std::vector<std::string> lines;
+  lines.reserve(settings.size());
   for (const Setting& setting : settings) lines.push_back(setting.text());
   return lines;
 }

@@ -62,6 +62,7 @@ void assign_ports(std::vector<RankBinding>& plan, const Rails& rails) {
   if (rails.all.empty()) return;
   Costs costs(plan.size());
   std::vector<std::string> cards;
+  cards.reserve(rails.all.size());
   for (const Rail& rail : rails.all) cards.push_back(rail.port.card());
   for (std::size_t rank = 0; rank < plan.size(); ++rank) {
     // Without a GPU to be near, ranks settle at even intervals along the rails.

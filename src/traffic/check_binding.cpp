@@ -119,6 +119,7 @@ class Prober {
     const auto after = read_counters(mine);
     if (!mine) return;
     std::vector<PortTraffic> traffic;
+    traffic.reserve(counters_.size());
     for (std::size_t at = 0; at < counters_.size(); ++at) {
       traffic.push_back({counters_[at].port(), bytes_between(before[at], after[at])});
     }
