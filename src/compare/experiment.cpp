@@ -14,19 +14,29 @@
 namespace datastage {
 namespace {
 
-/// The line that says why a command failed: our own first one that is not a warning, or else the first of
-/// the launcher's that is more than a rule.
-std::string why_it_failed(const CommandResult& result) {
-  std::string_view other;
-  for (const std::string_view line : split(result.output, "\r\n")) {
-    for (const std::string_view prefix : {"datastage: ", "datastage-compare: "}) {
-      const std::size_t at = line.find(prefix);
-      if (at == std::string_view::npos || line.find("warning: ") != std::string_view::npos) continue;
-      return std::string{line.substr(at + prefix.size())};
-    }
-    if (other.empty() && line.find_first_not_of("-= ") != std::string_view::npos) other = trimmed(line);
+/// The rest of the first line that has `marker`, warnings aside.
+std::optional<std::string> text_after(std::string_view output, std::string_view marker) {
+  for (const std::string_view line : split(output, "\r\n")) {
+    const std::size_t at = line.find(marker);
+    if (at == std::string_view::npos || line.find("warning: ") != std::string_view::npos) continue;
+    return std::string{line.substr(at + marker.size())};
   }
-  return fmt::format("exit status {}{}{}", result.status, other.empty() ? "" : ": ", escaped(other));
+  return std::nullopt;
+}
+
+/// In a line: our own first error, or else the launcher's first words.
+std::string why_it_failed(const CommandResult& result) {
+  if (const auto ours = text_after(result.output, "datastage: ")) {
+    const bool continues = result.output.find(*ours + "\n  likewise on ") != std::string::npos;
+    return *ours +
+           (continues ? "; likewise on " + text_after(result.output, "  likewise on ").value_or("") : "");
+  }
+  if (const auto ours = text_after(result.output, "datastage-compare: ")) return *ours;
+  for (const std::string_view line : split(result.output, "\r\n")) {
+    if (line.find_first_not_of("-= ") == std::string_view::npos) continue;
+    return fmt::format("exit status {}: {}", result.status, escaped(trimmed(line)));
+  }
+  return fmt::format("exit status {}", result.status);
 }
 
 /// A command that the launcher ran has failed.
@@ -161,8 +171,11 @@ std::string experiment_subject(const Experiment& experiment, const std::vector<V
   const auto measured = std::ranges::find_if(variants, &Variant::has_figures);
   if (measured == variants.end()) return what;
   const Measurement& run = measured->runs.front();
-  return fmt::format("{}: {} to each of {} nodes, {} runs of each variant", what, format_size(run.bytes),
-                     run.nodes, measured->runs.size());
+  const auto counted = [](std::uint64_t count, std::string_view noun) {
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  };
+  return fmt::format("{}: {} to {}, {} of each variant", what, format_size(run.bytes),
+                     counted(run.nodes, "node"), counted(measured->runs.size(), "run"));
 }
 
 }  // namespace
@@ -182,7 +195,7 @@ ExperimentResult conduct(const Experiment& experiment, const std::string& output
   const auto attempt = [&](const auto& action) {
     try {
       action();
-    } catch (const Error& error) {
+    } catch (const LaunchFailed& error) {
       note_failure(findings, error);
     }
   };

@@ -15,10 +15,10 @@ Command words_of_option(std::string_view option, std::string_view text) {
   throw Error{Exit::usage, fmt::format("--{} has an unclosed quote: {}", option, quote(text))};
 }
 
-/// Through env(1), so that it may start with NAME=VALUE.
+/// It may start with NAME=VALUE, as in a shell.
 Command command_of_option(const Arguments& arguments, std::string_view option) {
   const Command words = words_of_option(option, arguments.text(option).value_or(""));
-  return words.empty() ? words : Command{"env"} + words;
+  return !words.empty() && words.front().find('=') != std::string::npos ? Command{"env"} + words : words;
 }
 
 std::vector<Variant> all_variants(const Arguments& arguments) {

@@ -1,6 +1,7 @@
 """The NCCL backend, through its real code, against stand-ins for the CUDA and NCCL libraries."""
 
 import re
+from pathlib import Path
 
 import pytest
 from harness import DATASTAGE, KIB, MIB, Cluster, finish, make_tree, run, snapshot, standin, start
@@ -18,23 +19,24 @@ class Gpus:
             (folder / soname).symlink_to(standin("fake_" + name))
         self.env = {"LD_LIBRARY_PATH": folder, "GPU_STANDIN_DIR": folder, "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
 
-    def command(self, cluster, only=None, **settings):
+    def command(self, cluster, only="*", **settings):
         """Starts datastage with GPU_STANDIN_ settings: everywhere, or on the nodes that match `only`."""
         special = [f"{'' if name.isupper() else 'GPU_STANDIN_'}{name.upper()}={value}"
                    for name, value in settings.items()]
-        script = f'case $DATASTAGE_NODE_NAME in {only or "*"}) export {" ".join(special) or "X="};; esac; exec "$@"'
+        script = f'case $DATASTAGE_NODE_NAME in {only}) set -- env {" ".join(special)} "$@";; esac; exec "$@"'
         common = [f"{name}={value}" for name, value in self.env.items()]
         return [*cluster.launcher(), "env", *common, "sh", "-c", script, "sh"]
 
     def stage(self, cluster, source, *options, backend="nccl", status=0, **settings):
-        argv = [*self.command(cluster, **settings), DATASTAGE, f"--backend={backend}", "--timeout=20", *options]
-        return finish(start([*argv, "-rT", source, "copy"]), status)
+        argv = [*self.command(cluster, **settings), DATASTAGE, f"--backend={backend}", "--timeout=20"]
+        return finish(start([*argv, *options, "-rT", source, "copy"]), status)
 
     def logs(self, node="*"):
         return [path.read_text().splitlines() for path in self.folder.glob(node + ".*.log")]
 
     def values(self, word, node="*"):
-        return sorted(int(line.split()[1]) for log in self.logs(node) for line in log if line.startswith(word))
+        lines = [line.split() for log in self.logs(node) for line in log]
+        return sorted(int(line[1]) for line in lines if line[0] == word)
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def gpus(tmp_path):
 
 @pytest.fixture
 def source(tmp_path):
-    return make_tree(tmp_path / "data", {"large": 9 * MIB + 5, "a/odd": 100 * KIB + 1, "a/tiny": 1, "empty": 0})
+    return make_tree(tmp_path / "data", {"large": 9 * MIB + 5, "a/odd": 100 * KIB + 1, "a/tiny": 1, "nil": 0})
 
 
 @pytest.fixture
@@ -91,6 +93,22 @@ def test_one_process_needs_no_launcher(gpus, source, tmp_path):
     run(DATASTAGE, "--backend", " NCCL ", *MANY_ROUNDS, "-rT", source, tmp_path / "copy", env=gpus.env)
     assert snapshot(tmp_path / "copy") == snapshot(source)
     assert "all_gather" in gpus.logs()[0]
+
+
+@pytest.mark.skipif(not any("/pci" in str(nic.resolve()) for nic in Path("/sys/class/net").glob("*")),
+                    reason="GPUs are placed only on a machine with a PCI NIC")
+@pytest.mark.parametrize("visible, device", [("0,1,2,3", 2), ("3,1", 3)])
+def test_the_topology_picks_the_gpu_among_the_visible(gpus, tmp_path, visible, device):
+    sets = 'cpuset="0xffffffff" complete_cpuset="0xffffffff" nodeset="0x1" complete_nodeset="0x1"'
+    cpus = "".join(f'<object type="PU" os_index="{cpu}" {sets.replace("0xffffffff", hex(1 << cpu))}/>'
+                   for cpu in range(32))
+    (tmp_path / "node.xml").write_text(f"""<topology version="2.0"><object type="Machine" {sets}>
+        <object type="NUMANode" os_index="0" {sets}/>{cpus}
+        <object type="PCIDev" pci_busid="0000:3a:00.0" pci_type="0302 [10de:2330] [10de:16c1] a1"/>
+        </object></topology>""")
+    run(DATASTAGE, "--backend=nccl", "--network-only=1M",
+        env={**gpus.env, "HWLOC_XMLFILE": tmp_path / "node.xml", "CUDA_VISIBLE_DEVICES": visible})
+    assert gpus.values("device") == [device]
 
 
 def test_mpi_never_loads_cuda(gpus, trio, source):

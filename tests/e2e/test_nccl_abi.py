@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import TESTS, run
+from harness import DATASTAGE, TESTS, run
 
 INCLUDE = TESTS.parent / "include"
 API = (INCLUDE / "datastage/transport/nccl/api.hpp").read_text()
 ROOTS = [os.environ.get("CUDA_HOME", "/usr/local/cuda"), *Path("/usr/local").glob("cuda-*"), "/usr"]
 TOOLKIT = next((root for root in ROOTS if Path(root, "include/cuda.h").exists()
                 and any(Path(place, "include/nccl.h").exists() for place in (root, "/usr"))), None)
+STUB = Path(TOOLKIT or "/none", "lib64/stubs/libcuda.so")
 
 PRELUDE = """
 #include <cuda.h>
@@ -23,7 +24,8 @@ using namespace datastage;
 
 // Their type, as we write it.
 template <typename T> struct Ours { using type = T; };
-template <typename T> requires(std::is_enum_v<T> && sizeof(T) == sizeof(int)) struct Ours<T> { using type = int; };
+template <typename T> requires(std::is_enum_v<T> && sizeof(T) == sizeof(int))
+struct Ours<T> { using type = int; };
 template <typename T> struct Ours<T*> { using type = typename Ours<T>::type*; };
 template <typename R, typename... P> struct Ours<R(P...)> {
   using type = typename Ours<R>::type(typename Ours<P>::type...);
@@ -62,4 +64,14 @@ def test_declarations_match_the_real_headers(tmp_path):
     checks = [f"SAME({name}, int({parameters}));" for parameters, name in calls]
     checks += [f"static_assert(vendor::{name} == +{their_name(name)});" for name in constants]
     (tmp_path / "abi.cpp").write_text(PRELUDE + "\n".join(checks))
-    run("c++", "-std=c++20", "-fsyntax-only", "-I", INCLUDE, "-I", Path(TOOLKIT, "include"), tmp_path / "abi.cpp")
+    run("c++", "-std=c++20", "-fsyntax-only", "-I", INCLUDE, "-I", Path(TOOLKIT, "include"),
+        tmp_path / "abi.cpp")
+
+
+@pytest.mark.skipif(not STUB.exists(), reason="needs the CUDA toolkit; set CUDA_HOME")
+def test_the_real_libraries_have_every_symbol(tmp_path):
+    """The toolkit's stub of the driver has all its symbols, and fails at the first call."""
+    (tmp_path / "libcuda.so.1").symlink_to(STUB)
+    env = {"LD_LIBRARY_PATH": f"{tmp_path}:{TOOLKIT}/lib64"}
+    done = run(DATASTAGE, "--backend=nccl", "--network-only=1M", env=env, status=2)
+    assert "cuInit failed" in done.stderr

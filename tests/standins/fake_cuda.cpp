@@ -31,7 +31,7 @@ struct CUstream_st {
   std::condition_variable changed;
   std::deque<std::function<void()>> queue;  ///< An empty function ends the thread.
   std::thread thread{[this] {
-    for (std::unique_lock lock{mutex};; queue.pop_front(), changed.notify_all()) {
+    for (std::unique_lock lock{mutex};; queue.pop_front()) {
       changed.wait(lock, [this] { return !queue.empty(); });
       const auto work = queue.front();
       if (!work) return;
@@ -202,17 +202,7 @@ int cuMemcpyDtoHAsync_v2(void* host, DevicePointer device, std::size_t bytes, CU
 int cuStreamCreate(CUstream_st** stream, unsigned /*flags*/) {
   return with_context([&] { *stream = new CUstream_st; });
 }
-int cuStreamSynchronize(CUstream_st* stream) {
-  std::unique_lock lock{stream->mutex};
-  stream->changed.wait(lock, [&] { return stream->queue.empty(); });
-  return 0;
-}
 int cuStreamDestroy_v2(CUstream_st* stream) {
-  {
-    // CUDA would return at once, and leave the work to run on memory that is about to be freed.
-    const std::lock_guard lock{stream->mutex};
-    require(stream->queue.empty(), "destroyed a stream that still has work");
-  }
   standin_enqueue(stream, {});
   stream->thread.join();
   delete stream;

@@ -138,7 +138,7 @@ class NcclTransport final : public Transport {
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
 
-  // Destroyed from the last up: aborting NCCL lets the streams drain, and only then is their memory freed.
+  // A job that fails does not unwind, so these are destroyed only when no round is under way.
   std::unique_ptr<Gpu> gpu_;
   const CudaApi& cuda_ = gpu_->cuda;
   std::optional<PinnedMemory> pool_;
@@ -158,7 +158,6 @@ NcclIds share_nccl_ids(Job& job, const Grid& grid, const Gpu* gpu) {
   NcclIds mine;
   job.step([&] {
     if (gpu == nullptr) return;
-    gpu->set_device();
     if (lane.rank() == team_leader) gpu->nccl.new_id(&mine.team);
     if (lane.rank() == column_leader && grid.teams() > 1) gpu->nccl.new_id(&mine.column);
   });

@@ -8,8 +8,6 @@ GpuStream::GpuStream(const CudaApi& cuda) : cuda_{cuda}, handle_{nullptr, cuda.d
   handle_.reset(stream);
 }
 
-GpuStream::~GpuStream() { cuda_.drain_stream.unchecked(get()); }
-
 GpuEvent GpuStream::mark() {
   CUevent_st* created = nullptr;
   cuda_.create_event(&created, vendor::cu_event_disable_timing);

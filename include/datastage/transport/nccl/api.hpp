@@ -115,7 +115,6 @@ class CudaApi final : public VendorLibrary {
 
   Call<CUstream_st**, unsigned> create_stream{this, "cuStreamCreate"};
   Call<CUstream_st*> destroy_stream{this, "cuStreamDestroy_v2"};
-  Call<CUstream_st*> drain_stream{this, "cuStreamSynchronize"};
   Call<CUstream_st*, CUevent_st*, unsigned> wait_for_event{this, "cuStreamWaitEvent"};
   Call<CUevent_st**, unsigned> create_event{this, "cuEventCreate"};
   Call<CUevent_st*> destroy_event{this, "cuEventDestroy_v2"};

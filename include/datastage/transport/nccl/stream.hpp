@@ -14,8 +14,6 @@ using GpuEvent = VendorHandle<CUevent_st>;
 class GpuStream {
  public:
   explicit GpuStream(const CudaApi& cuda);
-  /// Waits for the work, so that the memory it uses can be freed next.
-  ~GpuStream();
 
   [[nodiscard]] CUstream_st* get() const { return handle_.get(); }
   /// Happens when all that has been queued so far is done.
