@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "datastage/model/manifest.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/walk/walk.hpp"
@@ -10,14 +12,22 @@ namespace datastage {
 namespace {
 
 constexpr std::uint64_t summed_bytes = 1_GiB;
-constexpr std::size_t lines_per_batch = 65536;
+constexpr std::size_t names_per_batch = 65536;
 
-struct SumLine {
-  std::string shown;
+/// Up to a GiB of a file.
+struct SummedPart {
   std::string path;
   Status expected;
   Range bytes;
   std::string digest;  ///< Empty if the file could not be read.
+};
+
+/// Shared by the names of a hard-linked file.
+using SummedFile = std::shared_ptr<std::vector<SummedPart>>;
+
+struct SummedName {
+  std::string shown;
+  SummedFile parts;
 };
 
 class Summer {
@@ -26,50 +36,61 @@ class Summer {
       : options_{options}, dataset_{dataset}, threads_{threads}, errors_{errors} {}
 
   /// A link that staging would keep stands for the file that it leads to, as in fastmd5.
-  void add(const Entry& entry) {
+  void add(const Manifest& entries, std::uint32_t index) {
+    const Entry& entry = entries[index];
     Resolved file{source_path(dataset_.operands, entry),
                   Status{.kind = entry.kind, .size = entry.size, .mtime = entry.mtime()}};
     if (entry.kind == Kind::link && options_.source.links != Links::keep_all) {
       file = resolve(*dataset_.source, "/", file.path);
     }
     if (!file.status || file.status->kind != Kind::file) return;
-    const std::uint64_t size = file.status->size;
-    for (std::uint64_t begin = 0; begin == 0 || begin < size; begin += summed_bytes) {
-      lines_.push_back({typed_path(dataset_.operands, entry),
-                        file.path,
-                        *file.status,
-                        {begin, std::min(begin + summed_bytes, size)}});
-    }
-    if (lines_.size() >= lines_per_batch) flush();
+
+    const std::uint32_t first = entries.first_name(index);
+    const auto parts = first == index ? queue_parts(file.path, *file.status) : hard_linked_.at(first);
+    if (entry.link_group != 0) hard_linked_.emplace(first, parts);
+    names_.push_back({typed_path(dataset_.operands, entry), parts});
+    if (names_.size() >= names_per_batch) flush();
   }
 
   void flush() {
-    threads_.for_each(lines_.size(), [&](std::size_t index) {
+    const std::vector<SummedPart*> unread = std::exchange(unread_, {});
+    threads_.for_each(unread.size(), [&](std::size_t index) {
       try {
-        lines_[index].digest = checksum(lines_[index]);
+        unread[index]->digest = checksum(*unread[index]);
       } catch (const Error& error) {
         errors_.add(error.what());
       }
     });
-    for (const SumLine& line : std::exchange(lines_, {})) {
-      if (line.digest.empty()) continue;
-      fmt::print("{}\t{}\t{}\t{}\n", escaped(line.shown), line.bytes.begin, line.bytes.size(), line.digest);
+    for (const SummedName& name : std::exchange(names_, {})) {
+      for (const SummedPart& part : *name.parts) {
+        if (part.digest.empty()) continue;
+        fmt::print("{}\t{}\t{}\t{}\n", escaped(name.shown), part.bytes.begin, part.bytes.size(), part.digest);
+      }
     }
   }
 
  private:
+  SummedFile queue_parts(const std::string& path, const Status& status) {
+    auto parts = std::make_shared<std::vector<SummedPart>>();
+    for (std::uint64_t begin = 0; begin == 0 || begin < status.size; begin += summed_bytes) {
+      parts->push_back({path, status, {begin, std::min(begin + summed_bytes, status.size)}});
+    }
+    for (SummedPart& part : *parts) unread_.push_back(&part);
+    return parts;
+  }
+
   // Buffered: the kernel reads ahead while this thread hashes, and a short buffer stays in the CPU's cache.
-  [[nodiscard]] std::string checksum(const SumLine& line) const {
-    const auto file = dataset_.source->open(line.path, Caching::buffered);
+  [[nodiscard]] std::string checksum(const SummedPart& part) const {
+    const auto file = dataset_.source->open(part.path, Caching::buffered);
     const auto sum = options_.make_checksum();
     std::uint64_t done = 0;
-    for (std::uint64_t at = line.bytes.begin; at < line.bytes.end; at += options_.read_bytes) {
-      const auto buffer = thread_scratch(std::min(options_.read_bytes, line.bytes.end - at));
+    for (std::uint64_t at = part.bytes.begin; at < part.bytes.end; at += options_.read_bytes) {
+      const auto buffer = thread_scratch(std::min(options_.read_bytes, part.bytes.end - at));
       const std::size_t count = file->read(buffer, at);
       sum->add(buffer.first(count));
       done += count;
     }
-    require_unchanged(*file, line.shown, line.expected.size, line.expected.mtime, done == line.bytes.size());
+    require_unchanged(*file, part.path, part.expected.size, part.expected.mtime, done == part.bytes.size());
     return sum->hex();
   }
 
@@ -77,7 +98,9 @@ class Summer {
   const Dataset& dataset_;
   ThreadPool& threads_;
   Problems& errors_;
-  std::vector<SumLine> lines_;
+  std::vector<SummedName> names_;
+  std::vector<SummedPart*> unread_;
+  std::map<std::uint32_t, SummedFile> hard_linked_;  ///< By the index of the first name.
 };
 
 }  // namespace
@@ -96,7 +119,7 @@ void print_sums(const SumOptions& options) {
   if (inspector.warnings.count() > 0) say(inspector.warnings.lines("datastage-sum: warning: "));
 
   Summer summer{options, dataset, threads, inspector.errors};
-  for (std::uint32_t index = 0; index < entries.size(); ++index) summer.add(entries[index]);
+  for (std::uint32_t index = 0; index < entries.size(); ++index) summer.add(entries, index);
   summer.flush();
   if (std::fflush(stdout) != 0) throw io_error(Exit::destination, "write to", "standard output");
   if (inspector.errors.count() > 0) throw unreadable(inspector.errors);
