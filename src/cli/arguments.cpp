@@ -65,17 +65,25 @@ std::vector<po::option> parse(const Program& program, std::vector<std::string> w
   try {
     return po::command_line_parser{words}.options(description).style(style).run().options;
   } catch (const po::error& error) {
-    throw Error{Exit::usage, fmt::format("{}; see '{} --help'", escaped(error.what()), program.name)};
+    throw mistake_in(program, escaped(error.what()));
   }
 }
 
 }  // namespace
+
+Error mistake_in(const Program& program, std::string_view what) {
+  return {Exit::usage, fmt::format("{}; see '{} --help'", what, program.name)};
+}
 
 Arguments::Arguments(const Program& program, std::span<char* const> argv) : program_{&program} {
   const Program full = with_standard_options(program);
   for (const po::option& option : parse(full, {argv.begin() + 1, argv.end()})) {
     const std::string value = option.value.empty() ? "" : option.value.front();
     if (option.position_key >= 0) {
+      // Boost takes "--=x" for the operand "x".
+      if (const std::string& word = option.original_tokens.front(); word != value) {
+        throw mistake_in(program, "unrecognised option " + quote(word));
+      }
       operands_.push_back(value);
     } else {
       given_.emplace_back(long_name(full, option.string_key), value);

@@ -9,9 +9,7 @@
 namespace datastage {
 namespace {
 
-Error usage_error(std::string_view what) {
-  return {Exit::usage, fmt::format("{}; see 'datastage --help'", what)};
-}
+Error usage_error(std::string_view what) { return mistake_in(datastage_program(), what); }
 
 void take_operands(const Arguments& arguments, Options& options) {
   std::vector<std::string> operands = arguments.operands();

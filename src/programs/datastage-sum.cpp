@@ -29,7 +29,7 @@ int run_sum(std::span<char* const> argv) try {
   options.source.operands = arguments.operands();
   options.source.recursive = true;
   if (options.source.operands.empty() && !options.source.files_from) {
-    throw Error{Exit::usage, "SOURCE is missing; see 'datastage-sum --help'"};
+    throw mistake_in(sum_program(), "SOURCE is missing");
   }
   if (arguments.has("md5")) options.make_checksum = md5_checksum;
   options.threads =

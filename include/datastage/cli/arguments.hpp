@@ -29,6 +29,9 @@ struct Program {
   bool wraps_command = false;           ///< The first operand ends the options.
 };
 
+/// The error for a command line that makes no sense. It points to --help.
+[[nodiscard]] Error mistake_in(const Program& program, std::string_view what);
+
 /// A parsed command line. Every mistake throws Error with Exit::usage and says what to type instead.
 class Arguments {
  public:
