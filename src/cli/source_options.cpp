@@ -10,7 +10,7 @@ std::vector<Option> with_source_options(std::vector<Option> options, const std::
        {"no-dereference", "P", "", "Keep every symbolic link as it is."},
        {"exclude", "", "GLOB",
         "Leave out what GLOB matches: a name at any depth, or the end of a path. A leading / anchors it at "
-        "SOURCE, a final / matches only directories, and ** crosses directories. May be repeated."},
+        "SOURCE, a final / matches only directories, and **/ any number of them. May be repeated."},
        {"files-from", "", "FILE",
         "Take only the paths that FILE lists below SOURCE, one per line or each ended by NUL; - is standard "
         "input. With no SOURCE, each is a SOURCE."}});

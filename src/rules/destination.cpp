@@ -22,15 +22,20 @@ bool goes_inside(Form form, const std::string& destination, std::span<const Oper
     throw Error{Exit::usage, fmt::format("target {} is not a directory on {}", quote(destination), blocked)};
   };
 
-  if (form == Form::exact) return false;
   if (form == Form::directory) return inside();
-  const bool named_as_directory = destination.ends_with('/');
+  const bool named_as_directory = !is_proper_name(name_of(destination));
+  const bool cannot_be_the_copy = named_as_directory && operands.front().kind != Kind::directory;
+  if (form == Form::exact) {
+    if (!cannot_be_the_copy) return false;
+    throw Error{Exit::usage, fmt::format("-T cannot make the directory {} a copy of the file {}",
+                                         quote(destination), quote(operands.front().typed))};
+  }
   if (operands.size() > 1) {
     if (named_as_directory || anywhere(&Sighting::exists)) return inside();
     throw Error{Exit::usage, fmt::format("target {} is not a directory; to have it created, name it with -t",
                                          quote(destination))};
   }
-  if (named_as_directory && operands.front().kind != Kind::directory) return inside();
+  if (cannot_be_the_copy) return inside();
 
   if (anywhere(&Sighting::recorded_as_copy) || !anywhere(&Sighting::is_directory)) return false;
   const std::string others = hosts_where([](Sighting seen) { return !seen.is_directory; });

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <span>
 
 #include "datastage/sys/path.hpp"
 #include "datastage/sys/text.hpp"
@@ -11,18 +12,33 @@ namespace datastage {
 namespace {
 
 constexpr std::string_view nul{"\0", 1};
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+constexpr std::string_view any_depth = "**";
 
-bool strip_prefix(std::string_view& text, std::string_view prefix) {
-  const bool found = text.starts_with(prefix);
-  if (found) text.remove_prefix(prefix.size());
-  return found;
+std::vector<std::string> names_in(std::string_view path) {
+  std::vector<std::string> names;
+  for (const std::string_view name : split(path, "/")) {
+    if (name != ".") names.emplace_back(name);
+  }
+  return names;
+}
+
+/// A "**" stands for any number of names, but at the end for at least one: "a/**" leaves "a" itself.
+bool names_match(std::span<const std::string> patterns, std::span<const std::string> names) {
+  if (patterns.empty() || names.empty()) return patterns.empty() && names.empty();
+  if (patterns.front() == any_depth) {
+    return patterns.size() == 1 || names_match(patterns.subspan(1), names) ||
+           names_match(patterns, names.subspan(1));
+  }
+  return fnmatch(patterns.front().c_str(), names.front().c_str(), 0) == 0 &&
+         names_match(patterns.subspan(1), names.subspan(1));
 }
 
 }  // namespace
 
 std::vector<std::string_view> listed_names(std::string_view list) {
   if (list.find(nul) != std::string_view::npos) return split(list, nul);
-  strip_prefix(list, "\xEF\xBB\xBF");
+  if (list.starts_with(byte_order_mark)) list.remove_prefix(byte_order_mark.size());
   std::vector<std::string_view> names = split(list, "\r\n");
   std::ranges::transform(names, names.begin(), trimmed);
   std::erase(names, "");
@@ -31,30 +47,27 @@ std::vector<std::string_view> listed_names(std::string_view list) {
 
 Selection::Selection(const std::vector<std::string>& exclude_globs, std::optional<std::string> listed)
     : list_{std::move(listed)} {
-  for (std::string_view text : exclude_globs) {
-    Glob glob{.directories_only = text.ends_with('/')};
-    glob.anchored = strip_prefix(text, "/") || strip_prefix(text, "./");
-    if (strip_prefix(text, "**/")) glob.anchored = false;
-    glob.pattern = without_final_slashes(text);
-    glob.flags = text.find("**") == std::string_view::npos ? FNM_PATHNAME : 0;
-    globs_.push_back(std::move(glob));
+  for (const std::string& typed : exclude_globs) {
+    const std::string_view text = trimmed(typed);
+    std::vector<std::string> names = names_in(text);
+    if (names.empty()) continue;
+    if (!text.starts_with('/') && !text.starts_with("./")) names.emplace(names.begin(), any_depth);
+    globs_.push_back({std::string{text}, std::move(names)});
   }
   if (list_) sorted_ = split(*list_, nul);
   std::ranges::sort(sorted_);
   if (list_ && std::ranges::binary_search(sorted_, "/")) list_.reset();  // The operand itself is listed.
 }
 
-bool Selection::excludes(std::string_view name, std::string_view path, bool is_directory) const {
+bool Selection::excludes(const Operand& operand, std::string_view path, bool is_directory) const {
   if (globs_.empty()) return false;
-  const std::string whole = std::string{name}.append(path);
+  const std::vector<std::string> with_operand = names_in(operand.name + std::string{path});
+  const auto names = std::span{with_operand}.subspan(operand.name.empty() ? 0 : 1);
   return std::ranges::any_of(globs_, [&](const Glob& glob) {
-    if (glob.directories_only && !is_directory) return false;
-    for (std::size_t slash = whole.find('/'); slash != std::string::npos;
-         slash = whole.find('/', slash + 1)) {
-      if (glob.anchored && slash > name.size()) break;
-      if (fnmatch(glob.pattern.c_str(), &whole[slash + 1], glob.flags) == 0) return true;
-    }
-    return false;
+    if (glob.text.ends_with('/') && !is_directory) return false;
+    if (names_match(glob.names, with_operand) || names_match(glob.names, names)) return true;
+    const auto after_source = below(operand.typed, glob.text);
+    return after_source && names_match(names_in(*after_source), names);
   });
 }
 
@@ -78,10 +91,7 @@ std::vector<std::string_view> Selection::listed_in(std::string_view directory) c
   return names;
 }
 
-bool Selection::reaches(std::string_view name, std::string_view path, bool is_directory) const {
-  for (std::string_view part = path; !part.empty(); part = parent_of(part)) {
-    if (excludes(name, part, is_directory || part != path)) return false;
-  }
+bool Selection::leads_to_choice(std::string_view path) const {
   const std::string prefix = joined(path, "");
   const auto inside = std::ranges::lower_bound(sorted_, prefix);
   return covers(path) || (inside != sorted_.end() && inside->starts_with(prefix));

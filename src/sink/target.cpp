@@ -24,8 +24,7 @@ fs::file_type type_of(const fs::path& path) {
 std::string real_destination(const std::string& destination) {
   const fs::path typed = fs::absolute(destination);
   const fs::path path{without_final_slashes(typed.native())};
-  const bool whole =
-      type_of(typed) == fs::file_type::directory || path.filename() == "." || path.filename() == "..";
+  const bool whole = type_of(typed) == fs::file_type::directory || !is_proper_name(path.filename().native());
   std::error_code error;
   const fs::path real = fs::weakly_canonical(whole ? typed : path.parent_path(), error);
   if (error) throw io_error(Exit::destination, "look up", destination, error.value());
@@ -59,6 +58,42 @@ std::string state_of(const std::string& path) {
   return fmt::format("{}/.{}.datastage", parent_of(path), stem);
 }
 
+/// Of the entry itself, even if that is a link.
+std::optional<Status> own_status(std::string_view path) {
+  struct stat raw {};
+  if (lstat(std::string{path}.c_str(), &raw) < 0) return std::nullopt;
+  return status_from(raw);
+}
+
+bool is_same_entry(const std::optional<Status>& left, const std::optional<Status>& right) {
+  return left && right && left->device == right->device && left->inode == right->inode;
+}
+
+/// A source may lie inside its copy, as in "data/. .", unless it holds a "data" too, which would replace it.
+bool lands_on_source(const std::string& copy, const Operand& operand) {
+  const auto rest = below(copy, operand.real);
+  if (!rest) return false;
+  return operand.kind != Kind::directory ||
+         own_status(operand.real + std::string{rest->substr(0, rest->find('/', 1))});
+}
+
+/// Whether `copy` is the operand, or lies in it, under another path: by a hard link or a bind mount, or as
+/// either end of a link that was given as the operand.
+bool is_alias(const std::string& copy, const Operand& operand) {
+  if (operand.kind == Kind::directory) {
+    const auto source = own_status(operand.real);
+    for (std::string_view above = copy; !above.empty(); above = parent_of(above)) {
+      if (is_same_entry(own_status(above), source)) return true;
+    }
+  }
+  const auto found = own_status(copy);
+  if (!found) return false;
+  if (found->kind == Kind::link)
+    return is_same_entry(found, own_status(without_final_slashes(operand.typed)));
+  std::error_code ignored;
+  return fs::equivalent(copy, operand.real, ignored);
+}
+
 }  // namespace
 
 Sighting look_at(const std::string& destination, const std::string& source_id, const Operand& first_operand) {
@@ -86,15 +121,10 @@ void refuse_self_copy(const Target& target, const std::vector<Operand>& operands
   const Activity activity{"look up", target.shown};
   for (const Operand& operand : operands) {
     const std::string copy = target.path + operand.staged;
-    bool overlaps = below(operand.real, copy) || below(copy, operand.real);
-    if (thorough && operand.kind == Kind::directory) {
-      std::error_code ignored;
-      for (std::string_view above = copy; !above.empty() && !overlaps; above = parent_of(above)) {
-        overlaps = fs::symlink_status(above, ignored).type() == fs::file_type::directory &&
-                   fs::equivalent(above, operand.real, ignored);
-      }
+    if (!below(operand.real, copy) && !lands_on_source(copy, operand) &&
+        !(thorough && is_alias(copy, operand))) {
+      continue;
     }
-    if (!overlaps) continue;
     throw Error{Exit::usage, fmt::format("cannot copy {} onto or into itself, {}", quote(operand.typed),
                                          quote(target.shown_path(operand.staged)))};
   }

@@ -37,7 +37,8 @@ std::vector<int> choose_walkers(const Cluster& cluster) {
   return walkers;
 }
 
-std::deque<std::string> walk_source(Job& job, const Options& options, Dataset& dataset) {
+std::deque<std::string> walk_source(Job& job, const Options& options, Dataset& dataset,
+                                    const Target& target) {
   const Cluster& cluster = job.cluster();
   const Selection selection{options.source.excludes, std::exchange(dataset.listed, std::nullopt)};
   Inspector inspector{*dataset.source,
@@ -46,7 +47,8 @@ std::deque<std::string> walk_source(Job& job, const Options& options, Dataset& d
                       {.links = options.source.links,
                        .mode = options.mode,
                        .finder = cluster.nodes() <= most_walkers ? cluster.node : Entry::no_node,
-                       .host = escaped(cluster.hosts[cluster.node]) + ": "}};
+                       .host = cluster.nodes() > 1 ? escaped(cluster.hosts[cluster.node]) + ": " : "",
+                       .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt}};
   const RunStep step = [&](const auto& work) { job.step(work); };
   auto found =
       walk(cluster.world, choose_walkers(cluster), step, job.threads(), inspector, dataset.operands.size());
@@ -136,12 +138,12 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
   return target;
 }
 
-Catalog make_catalog(Job& job, const Options& options, Dataset& dataset) {
+Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
   Catalog catalog{.request = request_digest(options, dataset)};
   // Entries that overwrite each other must meet in one lane, whatever their inodes.
   const std::size_t owning_lanes = operands_overlap(dataset.operands) ? 1 : cluster.lanes;
-  std::deque<std::string> blobs = spread(cluster, walk_source(job, options, dataset), owning_lanes);
+  std::deque<std::string> blobs = spread(cluster, walk_source(job, options, dataset, target), owning_lanes);
 
   Manifest owned;
   std::array<std::uint64_t, 3> totals{};

@@ -76,7 +76,7 @@ void stage(Job& job, const Options& options, const MakeTransport& make_transport
   Workspace workspace{find_target(job, options, dataset)};
   job.guard([&] {
     claim(job, workspace);
-    const Catalog catalog = make_catalog(job, options, dataset);
+    const Catalog catalog = make_catalog(job, options, dataset, workspace.target());
     tally.files = catalog.files;
     tally.bytes = catalog.bytes;
 
@@ -110,7 +110,7 @@ void dry_run(Job& job, const Options& options, Tally& tally) {
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
   const Target target = find_target(job, options, dataset);
-  const Catalog catalog = make_catalog(job, options, dataset);
+  const Catalog catalog = make_catalog(job, options, dataset, target);
   tally.files = catalog.files;
   tally.bytes = catalog.bytes;
   print_entries(job, catalog.share.entries, [&](std::uint32_t index) -> std::string {

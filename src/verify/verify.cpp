@@ -200,7 +200,7 @@ bool verify(Job& job, const Options& options, Tally& tally) {
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
   Workspace workspace{find_target(job, options, dataset)};
-  const Catalog catalog = make_catalog(job, options, dataset);
+  const Catalog catalog = make_catalog(job, options, dataset, workspace.target());
   tally.files = catalog.files;
   tally.bytes = tally.moved_bytes = catalog.bytes;
 

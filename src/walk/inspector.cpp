@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <climits>
-#include <filesystem>
 
 #include "datastage/sys/activity.hpp"
 #include "datastage/sys/hash.hpp"
 #include "datastage/sys/pack.hpp"
+#include "datastage/walk/link_text.hpp"
 
 namespace datastage {
 namespace {
@@ -19,48 +19,46 @@ std::uint16_t staged_mode(const Status& status) {
   return status.mode & ~(status.kind == Kind::directory ? S_ISUID : S_ISUID | S_ISGID);
 }
 
-std::string relative_text(const std::string& staged_directory, const std::string& staged_target) {
-  return std::filesystem::path{"/root" + staged_target}.lexically_relative("/root" + staged_directory);
+/// Hosts number a mount differently, so it is identified by the path of its root instead.
+std::uint64_t identify_volume(Source& source, std::string_view file, std::uint64_t device) {
+  std::string_view root = file;
+  while (!root.empty() && source.status(joined(parent_of(root), "")).device == device) root = parent_of(root);
+  // An overlay file system may give a file another device than its directory.
+  return root == file ? 0 : digest_of(root);
 }
 
 }  // namespace
 
-void Inspector::noting_errors(const std::function<void()>& work) try { work(); } catch (const Error& error) {
-  errors.add(rules_.host + error.what());
+void Inspector::noting_errors(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.status() != Exit::source) throw;
+    errors.add(rules_.host + error.what());
+  }
 }
 
-Folder::Detour Inspector::innermost(const Folder& folder) const {
-  const Operand& operand = operands_[folder.operand];
-  return folder.detours.empty() ? Folder::Detour{operand.staged, {}, operand.real} : folder.detours.back();
-}
-
-std::string Inspector::real_path(const Folder& folder) const {
-  const auto [staged, from, real] = innermost(folder);
-  return folder.staged == staged ? real
-                                 : joined(real, std::string_view{folder.staged}.substr(staged.size() + 1));
-}
-
-std::string_view Inspector::within_operand(const Folder& folder) const {
-  return std::string_view{folder.staged}.substr(operands_[folder.operand].staged.size());
-}
+/// False for what merely lies on the way to a listed path.
+bool Inspector::is_chosen(const Spot& spot) const { return selection_.covers(map_.within_operand(spot)); }
 
 void Inspector::inspect_operand(std::uint32_t operand, Findings& out) {
+  const Spot root{operand, operands_[operand].staged};
+  if (map_.excludes(root, operands_[operand].kind == Kind::directory)) return;
   noting_errors([&] {
     const std::string& path = operands_[operand].real;
     const Activity activity{"stat", path};
     const Status status = source_.status(path);
-    add({operand, operands_[operand].staged}, status, out,
-        status.kind == Kind::link ? source_.read_link(path) : "");
+    add(root, status, out, status.kind == Kind::link ? source_.read_link(path) : "");
   });
 }
 
-void Inspector::list(const Folder& folder, const std::function<void(std::string_view)>& visit) {
-  if (const std::string_view path = within_operand(folder); !selection_.covers(path)) {
-    std::ranges::for_each(selection_.listed_in(path), visit);
+void Inspector::list(const Spot& folder, const std::function<void(std::string_view)>& visit) {
+  if (!is_chosen(folder)) {
+    std::ranges::for_each(selection_.listed_in(map_.within_operand(folder)), visit);
     return;
   }
   noting_errors([&] {
-    const std::string path = real_path(folder);
+    const std::string path = map_.real_path(folder);
     Activity activity{"list", path};
     source_.list(path, [&](std::string_view name) {
       activity.renew();
@@ -69,150 +67,92 @@ void Inspector::list(const Folder& folder, const std::function<void(std::string_
   });
 }
 
-void Inspector::inspect(const Folder& folder, std::string_view name, Findings& out) {
-  Folder place{folder.operand, joined(folder.staged, name), folder.detours};
-  const auto excluded = [&](bool is_directory) {
-    return selection_.excludes(operands_[place.operand].name, within_operand(place), is_directory);
-  };
-  if (excluded(false)) return;
+void Inspector::inspect(const Spot& folder, std::string_view name, Findings& out) {
+  Spot spot{folder.operand, joined(folder.staged, name), folder.detours};
+  if (map_.excludes(spot, false)) return;
   noting_errors([&] {
-    const std::string path = real_path(place);
+    const std::string path = map_.real_path(spot);
     const Activity activity{"stat", path};
-    if (place.staged.size() > longest_path) throw io_error(Exit::source, "stage", path, ENAMETOOLONG);
+    if (spot.staged.size() > longest_path) throw io_error(Exit::source, "stage", path, ENAMETOOLONG);
     const Status status = source_.status(path);
-    if (status.kind == Kind::link) return inspect_link(folder, std::move(place), status, out);
-    if (status.kind != Kind::directory || !excluded(true)) add(std::move(place), status, out);
+    if (status.kind == Kind::link) return inspect_link(folder, std::move(spot), status, out);
+    if (status.kind != Kind::directory || !map_.excludes(spot, true)) add(std::move(spot), status, out);
   });
 }
 
-void Inspector::inspect_link(const Folder& folder, Folder link, const Status& status, Findings& out) {
-  const std::string path = real_path(link);
+void Inspector::inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out) {
+  const std::string path = map_.real_path(link);
   const std::string text = source_.read_link(path);
-  // A link on the way to a listed path is followed in any case.
-  const bool may_keep = selection_.covers(within_operand(link));
-  if (may_keep && rules_.links == Links::keep_all) return add(std::move(link), status, out, text);
+  const Links rule = is_chosen(link) ? rules_.links : Links::follow_all;
+  if (rule == Links::keep_all) return add(std::move(link), status, out, text);
 
-  const std::string directory = real_path(folder);
-  const Resolved target = resolve(source_, directory, text);
-  const auto dangling = [&] {
-    return fmt::format("dangling link {} -> {}", quote(source_.prefix() + path), quote(text));
-  };
-  if (may_keep && rules_.links == Links::follow_outward) {
-    if (const auto kept = text_within_tree(folder, text, target)) {
-      if (!target.status) warnings.add("keeping the " + dangling());
+  const std::string shown = fmt::format("link {} -> {}", quote(source_.prefix() + path), quote(text));
+  const Resolved target = resolve(source_, parent_of(path), text);
+  if (rule == Links::follow_outward) {
+    if (const auto kept = text_within_tree(source_, map_, folder, text, target)) {
+      if (!target.status) warnings.add("keeping the dangling " + shown);
       return add(std::move(link), status, out, *kept);
     }
   }
-  if (!target.status) throw Error{Exit::source, "cannot follow the " + dangling()};
+  follow(std::move(link), shown, target, out);
+}
 
-  link.detours.push_back({link.staged, directory, target.path});
-  if (target.status->kind == Kind::directory) {
-    if (selection_.excludes(operands_[link.operand].name, within_operand(link), true)) return;
-    const auto leads_back = [&](const Folder::Detour& detour) {
-      return below(target.path, detour.from).has_value();
-    };
-    if (may_keep && std::ranges::any_of(link.detours, leads_back)) {
-      throw Error{Exit::source, fmt::format("cycle: the link {} -> {} leads back to {}", quote(path),
-                                            quote(text), quote(target.path))};
+void Inspector::follow(Spot link, const std::string& shown, const Resolved& target, Findings& out) {
+  if (!target.status) throw Error{Exit::source, "cannot follow the dangling " + shown};
+  if (target.status->kind == Kind::directory && map_.excludes(link, true)) return;
+
+  link.detours.push_back({link.staged, std::string{parent_of(map_.real_path(link))}, target.path});
+  const auto target_holds = [&](std::string_view path) {
+    return is_chosen(link) && below(target.path, path).has_value();
+  };
+  if (std::ranges::any_of(link.detours, target_holds, &Detour::from)) {
+    throw Error{Exit::source, fmt::format("cycle: the {} leads back to {}", shown, quote(target.path))};
+  }
+  if (rules_.copy) {
+    const std::string copy = *rules_.copy + map_.operand(link).staged;
+    if (target_holds(copy) || below(copy, target.path)) {
+      throw Error{Exit::usage, fmt::format("cannot copy {} onto or into itself: the {} leads to the copy",
+                                           quote(map_.operand(link).typed), shown)};
     }
   }
   add(std::move(link), *target.status, out);
 }
 
-/// Where a link's target is found in the staged tree, if it is.
-std::optional<std::string> Inspector::staged_path(const Folder& folder, const Resolved& target) const {
-  const Operand& operand = operands_[folder.operand];
-  std::vector<Folder::Detour> roots{{operand.staged, {}, operand.real}};
-  roots.insert(roots.end(), folder.detours.begin(), folder.detours.end());
-  for (const Folder::Detour& root : roots) {
-    const auto rest = below(root.real, target.path);
-    if (!rest) continue;
-    const Folder place{folder.operand, root.staged + std::string{*rest}};
-    if (!target.status ||
-        selection_.reaches(operand.name, within_operand(place), target.status->kind == Kind::directory)) {
-      return place.staged;
-    }
+void Inspector::add(Spot spot, const Status& status, Findings& out, std::string_view link_text) {
+  if (status.kind != Kind::directory && !is_chosen(spot)) {
+    throw io_error(Exit::source, "find listed names in", map_.real_path(spot), ENOTDIR);
   }
-  return std::nullopt;
+  if (status.kind == Kind::special) {
+    return warnings.add(fmt::format("skipping the special file {}", quote(map_.real_path(spot))));
+  }
+  const Entry entry{.mtime_seconds = status.mtime.seconds,
+                    .mtime_nanoseconds = static_cast<std::uint32_t>(status.mtime.nanoseconds),
+                    .operand = spot.operand,
+                    .mode = rules_.mode.value_or(staged_mode(status)),
+                    .kind = status.kind};
+  if (status.kind == Kind::file) return add_file(entry, spot, status, out);
+  entry.append_to(out.entries, spot.staged, link_text);
+  if (status.kind == Kind::directory) out.folders.push_back(std::move(spot));
 }
 
-/// Whether a link's own text leads to the same thing in the copy, wherever that is and whatever its name.
-bool Inspector::works_as_written(const Folder& folder, std::string_view text, const Resolved& target) const {
-  if (text.starts_with('/')) return false;
-  const std::size_t root_size = innermost(folder).staged.size();
-  Folder place{folder.operand, folder.staged};
-  bool descended = false;
-  for (const std::string_view name : split(text, "/")) {
-    if (name == "..") {
-      if (place.staged.size() == root_size || (descended && target.links_crossed > 0)) return false;
-      place.staged.resize(parent_of(place.staged).size());
-    } else if (name != ".") {
-      place.staged = joined(place.staged, name);
-      descended = true;
-      if (target.status && !selection_.reaches(operands_[place.operand].name, within_operand(place), true)) {
-        return false;
-      }
-    }
-  }
-  return true;
-}
-
-std::optional<std::string> Inspector::text_within_tree(const Folder& folder, const std::string& text,
-                                                       const Resolved& target) {
-  const auto staged = staged_path(folder, target);
-  if (!staged) return std::nullopt;
-  if (works_as_written(folder, text, target)) return text;
-  // A link to a link still names that link, as "libz.so -> /lib/libz.so.1" should.
-  if (const std::string_view name = name_of(text); !name.empty() && name != "." && name != "..") {
-    const Resolved parent = resolve(source_, real_path(folder), text.substr(0, text.size() - name.size()));
-    if (const auto direct = staged_path(folder, {joined(parent.path, name), target.status})) {
-      return relative_text(folder.staged, *direct);
-    }
-  }
-  return relative_text(folder.staged, *staged);
-}
-
-// Hosts number a mount differently, so it is identified by the path of its root instead.
-std::uint64_t Inspector::link_group(const std::string& path, const Status& status) {
-  const std::lock_guard lock{mutex_};
-  if (!volumes_.contains(status.device)) {
-    std::string root = path;
-    while (!parent_of(root).empty() && source_.status(std::string{parent_of(root)}).device == status.device) {
-      root.resize(parent_of(root).size());
-    }
-    // An overlay file system may give a file another device than its directory.
-    volumes_[status.device] = root == path ? 0 : digest_of(root);
-  }
-  return digest_of(packed(status.inode, status.ctime), volumes_[status.device]) | 1U;
-}
-
-void Inspector::add(Folder place, const Status& status, Findings& out, std::string_view link_text) {
-  const std::string path = real_path(place);
-  if (status.kind != Kind::directory && !selection_.covers(within_operand(place))) {
-    throw io_error(Exit::source, "find listed names in", path, ENOTDIR);
-  }
-  if (status.kind == Kind::special)
-    return warnings.add(fmt::format("skipping the special file {}", quote(path)));
-
-  Entry entry{.mtime_seconds = status.mtime.seconds,
-              .mtime_nanoseconds = static_cast<std::uint32_t>(status.mtime.nanoseconds),
-              .operand = place.operand,
-              .mode = rules_.mode.value_or(staged_mode(status)),
-              .kind = status.kind};
-  if (status.kind != Kind::file) {
-    entry.append_to(out.entries, place.staged, link_text);
-    if (status.kind == Kind::directory) out.folders.push_back(std::move(place));
-    return;
-  }
-
+void Inspector::add_file(Entry entry, const Spot& spot, const Status& status, Findings& out) {
+  const std::string path = map_.real_path(spot);
   source_.check_readable(path, status);
   entry.size = status.size;
-  if (!within_operand(place).empty()) entry.finder = rules_.finder;
+  // One rank looks up all operands, and must not have to read them all.
+  if (!map_.within_operand(spot).empty()) entry.finder = rules_.finder;
   if (status.names > 1) entry.link_group = link_group(path, status);
   entry.sparse = !entry.is_small() && status.allocated_bytes < status.size;
   std::vector<Range> data;
   if (entry.sparse) data = blocks_covering(source_.open(path, Caching::buffered)->data_ranges(status.size));
-  entry.append_to(out.entries, place.staged, place.detours.empty() ? "" : path, data);
+  entry.append_to(out.entries, spot.staged, spot.detours.empty() ? "" : path, data);
+}
+
+std::uint64_t Inspector::link_group(const std::string& path, const Status& status) {
+  const std::lock_guard lock{mutex_};
+  if (!volumes_.contains(status.device))
+    volumes_[status.device] = identify_volume(source_, path, status.device);
+  return digest_of(packed(status.inode, status.ctime), volumes_[status.device]) | 1U;
 }
 
 }  // namespace datastage

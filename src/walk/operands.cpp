@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <map>
-#include <set>
 
 #include "datastage/source/connect.hpp"
 #include "datastage/sys/activity.hpp"
@@ -19,7 +17,7 @@ Operand look_up(Source& source, const std::string& typed, Links links) {
   if (typed.empty()) throw io_error(Exit::source, "stat", typed, ENOENT);
   const std::string path = locate(typed).path;
   const std::string_view name = name_of(without_final_slashes(path));
-  const bool nameless = name.empty() || name == "." || name == "..";
+  const bool nameless = !is_proper_name(name);
 
   const bool follow = links != Links::keep_all || nameless || path.ends_with('/');
   Resolved found = resolve(source, "/", follow ? std::string_view{path} : parent_of(path));
@@ -27,7 +25,7 @@ Operand look_up(Source& source, const std::string& typed, Links links) {
     found.path = joined(found.path, name);
     found.status = source.status(found.path);
   }
-  if (!found.status) throw io_error(Exit::source, "stat", typed, ENOENT);
+  if (!found.status) throw io_error(Exit::source, "stat", typed, found.through_file ? ENOTDIR : ENOENT);
   return {typed, nameless ? "" : joined("", name), {}, found.path, found.status->kind};
 }
 
@@ -146,23 +144,6 @@ Dataset join_dataset(std::string_view description) {
     unpack(operand.typed, operand.name, operand.staged, operand.real, operand.kind);
   }
   return dataset;
-}
-
-void refuse_clashes(const std::vector<Operand>& operands) {
-  std::map<std::string_view, const Operand*> by_name;
-  for (const Operand& operand : operands) {
-    const Operand& first = *by_name.emplace(operand.staged, &operand).first->second;
-    if (first.real == operand.real || (first.kind == Kind::directory && operand.kind == Kind::directory))
-      continue;
-    throw Error{Exit::usage, fmt::format("{} and {} would both become {}", quote(first.typed),
-                                         quote(operand.typed), quote(name_of(operand.staged)))};
-  }
-}
-
-bool operands_overlap(const std::vector<Operand>& operands) {
-  std::set<std::string_view> names;
-  for (const Operand& operand : operands) names.insert(operand.staged);
-  return names.size() < operands.size() || (operands.size() > 1 && names.contains(""));
 }
 
 }  // namespace datastage

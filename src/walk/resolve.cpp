@@ -45,10 +45,12 @@ Resolved resolve(Source& source, std::string_view directory, std::string_view te
   std::vector<std::string> links;
   std::optional<Status> status;
   bool exists = true;
+  bool through_file = false;
   for (turn_to(text); !ahead.empty();) {
     const std::string name = std::move(ahead.back());
     ahead.pop_back();
-    if (status && status->kind != Kind::directory) exists = false;
+    through_file |= status && status->kind != Kind::directory;
+    exists &= !through_file;
     if (name == ".") continue;
     path = name == ".." ? std::string{parent_of(path)} : joined(path, name);
     status.reset();
@@ -62,7 +64,7 @@ Resolved resolve(Source& source, std::string_view directory, std::string_view te
   }
   if (path.empty()) path = "/";
   if (exists && !status) status = source.status(path);
-  return {path, exists ? status : std::nullopt, static_cast<int>(links.size())};
+  return {path, exists ? status : std::nullopt, static_cast<int>(links.size()), through_file};
 }
 
 }  // namespace datastage

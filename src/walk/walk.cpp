@@ -11,17 +11,17 @@ namespace {
 
 constexpr std::size_t entry_blob_bytes = 1_MiB;
 
-void pack_folder(std::string& out, const Folder& folder) {
+void pack_folder(std::string& out, const Spot& folder) {
   pack(out, folder.operand, folder.staged, folder.detours.size());
-  for (const Folder::Detour& detour : folder.detours) pack(out, detour.staged, detour.from, detour.real);
+  for (const Detour& detour : folder.detours) pack(out, detour.staged, detour.from, detour.real);
 }
 
-Folder unpack_folder(Unpacker& unpack) {
-  Folder folder;
+Spot unpack_folder(Unpacker& unpack) {
+  Spot folder;
   std::size_t detours = 0;
   unpack(folder.operand, folder.staged, detours);
   folder.detours.resize(detours);
-  for (Folder::Detour& detour : folder.detours) unpack(detour.staged, detour.from, detour.real);
+  for (Detour& detour : folder.detours) unpack(detour.staged, detour.from, detour.real);
   return folder;
 }
 
@@ -39,7 +39,7 @@ class Walker {
   }
 
   void list_folders() {
-    const std::deque<Folder> folders = std::exchange(folders_, {});
+    const std::deque<Spot> folders = std::exchange(folders_, {});
     threads_.for_each(folders.size(), [&](std::size_t index) { list(folders[index]); });
   }
 
@@ -75,7 +75,7 @@ class Walker {
     }
     threads_.for_each(batches.size(), [&](std::size_t index) {
       Unpacker unpack{batches[index]};
-      const Folder folder = unpack_folder(unpack);
+      const Spot folder = unpack_folder(unpack);
       std::string_view names;
       unpack(names);
       Findings findings;
@@ -87,7 +87,7 @@ class Walker {
   std::deque<std::string> take_entries() { return std::move(entries_); }
 
  private:
-  void list(const Folder& folder) {
+  void list(const Spot& folder) {
     std::deque<std::string> batches;
     std::string names;
     std::uint64_t count = 0;
@@ -122,7 +122,7 @@ class Walker {
   ThreadPool& threads_;
   Inspector& inspector_;
   std::mutex mutex_;
-  std::deque<Folder> folders_;
+  std::deque<Spot> folders_;
   std::deque<std::string> batches_;
   std::vector<std::string> dealt_;
   std::deque<std::string> entries_;

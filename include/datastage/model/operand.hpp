@@ -36,4 +36,9 @@ struct Operand {
   return rest.empty() ? typed : joined(typed, rest.substr(1));
 }
 
+/// Throws Error if different operands would get one name, unless they are directories, which cp merges.
+void refuse_clashes(const std::vector<Operand>& operands);
+/// Whether operands are merged.
+[[nodiscard]] bool operands_overlap(const std::vector<Operand>& operands);
+
 }  // namespace datastage

@@ -30,8 +30,8 @@ struct Target {
 [[nodiscard]] Target make_target(const std::string& destination, bool inside,
                                  const std::vector<Operand>& operands);
 
-/// Throws Error if an operand's copy would lie on, in or around the operand. `thorough` sees through bind
-/// mounts too, for a stat of each operand.
+/// Throws Error if an operand's copy would lie on or in the operand, or overwrite it from above. `thorough`
+/// sees through links and bind mounts too, for a stat of each operand.
 void refuse_self_copy(const Target& target, const std::vector<Operand>& operands, bool thorough);
 
 }  // namespace datastage

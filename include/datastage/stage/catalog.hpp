@@ -24,6 +24,6 @@ struct Catalog {
 [[nodiscard]] Target find_target(Job& job, const Options& options, const Dataset& dataset);
 
 /// Walks the source and gives each lane its share.
-[[nodiscard]] Catalog make_catalog(Job& job, const Options& options, Dataset& dataset);
+[[nodiscard]] Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const Target& target);
 
 }  // namespace datastage

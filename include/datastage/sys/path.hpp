@@ -18,6 +18,11 @@ namespace datastage {
   return path.substr(path.rfind('/') + 1);
 }
 
+/// False for "", "." and "..".
+[[nodiscard]] inline bool is_proper_name(std::string_view name) {
+  return !name.empty() && name != "." && name != "..";
+}
+
 [[nodiscard]] inline std::string_view without_final_slashes(std::string_view path) {
   return path.substr(0, path.find_last_not_of('/') + 1);
 }

@@ -33,9 +33,4 @@ struct Dataset {
 [[nodiscard]] Dataset open_dataset(const SourceOptions& options, ThreadPool& threads);
 [[nodiscard]] Dataset join_dataset(std::string_view description);
 
-/// Throws Error if different operands would get one name, unless they are directories, which cp merges.
-void refuse_clashes(const std::vector<Operand>& operands);
-/// Whether operands are merged.
-[[nodiscard]] bool operands_overlap(const std::vector<Operand>& operands);
-
 }  // namespace datastage

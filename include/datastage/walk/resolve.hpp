@@ -11,6 +11,7 @@ struct Resolved {
   std::string path;              ///< Absolute and free of links, as far as it exists.
   std::optional<Status> status;  ///< Nothing if it dangles.
   int links_crossed = 0;
+  bool through_file = false;  ///< It dangles because something on the way is not a directory.
 };
 
 /// Follows `text` from the link-free `directory` as the kernel would. A cycle throws Error and is named.

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "datastage/model/operand.hpp"
+#include "datastage/rules/selection.hpp"
+#include "datastage/walk/resolve.hpp"
+
+namespace datastage {
+
+/// A link that was followed, so that what it leads to takes its place in the staged tree.
+struct Detour {
+  std::string staged;  ///< The link's path in the staged tree.
+  std::string from;    ///< The real directory that holds the link.
+  std::string real;    ///< Where it leads.
+};
+
+/// A path of the staged tree, and the way by which the walk came to it.
+struct Spot {
+  std::uint32_t operand = 0;
+  std::string staged;
+  std::vector<Detour> detours;  ///< Outermost first.
+};
+
+/// Translates between the staged tree and the source. It touches no file system.
+class TreeMap {
+ public:
+  /// Both must outlive the map.
+  TreeMap(const std::vector<Operand>& operands, const Selection& selection);
+
+  [[nodiscard]] const Operand& operand(const Spot& spot) const { return operands_[spot.operand]; }
+  [[nodiscard]] std::string_view within_operand(const Spot& spot) const;
+  /// The last link that was followed on the way, or else the operand. Below it, paths are as in the source.
+  [[nodiscard]] Detour innermost(const Spot& spot) const;
+  [[nodiscard]] std::string real_path(const Spot& spot) const;
+
+  /// Whether --exclude matches this very path. A lone operand is never left out.
+  [[nodiscard]] bool excludes(const Spot& spot, bool is_directory) const;
+  /// Whether the walk comes to this path, if it exists.
+  [[nodiscard]] bool reaches(const Spot& spot, bool is_directory) const;
+  /// Where the staged tree has `target`, as far as the way to `from` shows. One that does not exist has the
+  /// place that it would have.
+  [[nodiscard]] std::optional<std::string> staged_path(const Spot& from, const Resolved& target) const;
+
+ private:
+  const std::vector<Operand>& operands_;
+  const Selection& selection_;
+  std::map<std::string_view, std::uint32_t> operand_at_;  ///< By real path.
+};
+
+}  // namespace datastage
