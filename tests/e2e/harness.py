@@ -8,6 +8,8 @@ import stat
 import subprocess
 from pathlib import Path
 
+import pytest
+
 TESTS = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("DATASTAGE_BUILD", TESTS.parent / "build")).resolve()
 BIN = BUILD / "bin"
@@ -43,6 +45,14 @@ def finish(process, status=0, timeout=90):
 
 def run(*argv, status=0, **options):
     return finish(start(argv, **options), status)
+
+
+def strace(log, path, call, injection):
+    """The start of a command under which `call` on `path` suffers `injection`. Skips the test without one."""
+    if run("sh", "-c", "strace -o /dev/null true", status=None).returncode != 0:
+        pytest.skip("needs strace")
+    return ["strace", "-fo", log, "-P", path, "-e", f"trace={call}", "-e", f"inject={call}:{injection}",
+            "-E", "ASAN_OPTIONS=detect_leaks=0"]
 
 
 class Cluster:
