@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include "datastage/cli/datastage_options.hpp"
 #include "datastage/report/recorder.hpp"
@@ -51,6 +52,9 @@ Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally)
 }
 
 int run_datastage(std::span<char* const> argv) {
+  // A fixed threshold makes malloc give large blocks back, so the walk's buffers do not outlast the walk.
+  mallopt(M_MMAP_THRESHOLD, 128_KiB);
+
   // A mistake is held back until the ranks can talk, so that it is reported once and not by each.
   std::exception_ptr mistake;
   Options options;

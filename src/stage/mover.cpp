@@ -11,10 +11,9 @@ constexpr std::uint64_t read_taper = 4;
 /// they take. Built up at this rate, the reserve costs a few percent of one CPU.
 constexpr double reserve_bytes_per_second = 128_MiB;
 
-/// Writers hash, so they can use this rank's part of the CPUs; a few more keep an NVMe queue filled.
+/// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled. They start only on demand.
 std::size_t writer_count(const Job& job) {
-  const std::size_t cpus = usable_cpus() / job.cluster().lanes;
-  return std::min(job.thread_count(), std::clamp<std::size_t>(2 * cpus, 4, 32));
+  return std::min(job.thread_count(), std::clamp<std::size_t>(usable_cpus(), 4, 32));
 }
 
 }  // namespace
@@ -94,7 +93,7 @@ bool Mover::may_read_more() const {
   if (tasks >= 2 * job_.thread_count()) return false;
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do.
-  if (reading >= 2 && reading_bytes * read_taper * sizing.grid.nodes() > scout_.bytes_from_edge())
+  if (reading >= 2 && reading_bytes * read_taper * (sizing.grid.nodes() - 1) > scout_.bytes_from_edge())
     return false;
   return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
 }
