@@ -1,7 +1,8 @@
 #include "datastage/cluster/tuning.hpp"
 
 #include <cstdlib>
-#include <string_view>
+
+#include "datastage/sys/text.hpp"
 
 namespace datastage {
 
@@ -13,13 +14,14 @@ MpiDefaults::MpiDefaults(NicFacts nics) {
   offer("HWLOC_PLUGINS_PATH", "");
   if (nics.chosen) offer("HWLOC_COMPONENTS", "-x86,-pci,-linux:pci,-linux:io");
   if (nics.rdma) return;
-  // On TCP, a rendezvous reply queues behind the data and idles the link. UCX also sends 8 KiB at a time,
-  // though it is ready to receive 64 KiB.
-  offer("UCX_RNDV_THRESH", "inf");
-  const char* const transports = std::getenv("UCX_TLS");
-  const bool uses_tcp =
-      transports == nullptr || std::string_view{transports}.find("tcp") != std::string_view::npos;
-  if (uses_tcp && std::getenv("UCX_TCP_RX_SEG_SIZE") == nullptr) offer("UCX_TCP_TX_SEG_SIZE", "64K");
+  // On TCP, a rendezvous reply queues behind the data and idles the link. But only a rendezvous can be
+  // striped over several NICs.
+  const bool one_nic = environment("UCX_NET_DEVICES").value_or("").find(',') == std::string::npos;
+  if (nics.chosen && one_nic) offer("UCX_RNDV_THRESH", "inf");
+  // UCX sends 8 KiB at a time, though it is ready to receive 64 KiB. It warns of settings that it does not
+  // use.
+  const bool uses_tcp = environment("UCX_TLS").value_or("tcp").find("tcp") != std::string::npos;
+  if (uses_tcp && !environment("UCX_TCP_RX_SEG_SIZE")) offer("UCX_TCP_TX_SEG_SIZE", "64K");
 }
 
 // NCCL's network plugins use hwloc too, and need all of it.
