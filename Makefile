@@ -5,6 +5,12 @@ BUILD ?= build
 MPICXX ?= mpicxx
 CXXFLAGS ?= -O2
 
+# A compiler that the user names serves the MPI wrappers too.
+ifneq ($(origin CXX),default)
+export OMPI_CXX ?= $(CXX)
+export MPICH_CXX ?= $(CXX)
+endif
+
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # From fmt 12.2 on, <fmt/core.h> declares fmt::format only on request.
 preprocess := -Iinclude -DDATASTAGE_VERSION='"$(VERSION)"' -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \

@@ -26,7 +26,7 @@ tidy/%: %
 # Each variant has a folder of its own in $(BUILD), which `make build-NAME` fills without running anything.
 variants := asan tsan mpich
 asan_settings := SANITIZE=address,undefined UNITY=1 CXXFLAGS='-O0 -g1'
-tsan_settings := SANITIZE=thread UNITY=1 CXXFLAGS='-O0 -g1'
+tsan_settings := SANITIZE=thread CXX=clang++ UNITY=1 CXXFLAGS='-O0 -g1'
 mpich_settings := MPICXX=mpicxx.mpich
 asan_tests := not slurm and not install
 tsan_tests := test_unit or test_trees
@@ -34,7 +34,7 @@ mpich_tests := test_trees
 
 .PHONY: $(variants:%=build-%) $(variants:%=test-%)
 test-asan: ## run the tests under AddressSanitizer and UBSan
-test-tsan: ## run the tests of threaded code under ThreadSanitizer
+test-tsan: ## run the tests of threaded code under ThreadSanitizer, built by clang++
 test-mpich: ## run multi-node tests on Debian's MPICH
 
 # Tests preload libraries of their own, and MPI keeps memory until the process ends.
@@ -46,6 +46,11 @@ $(variants:%=build-%): build-%:
 
 $(variants:%=test-%): test-%:
 	@$(MAKE) $(parallel) BUILD=$(BUILD)/$* $($*_settings) ONLY='$(or $(ONLY),$($*_tests))' test
+
+.PHONY: tsan-runtime
+build-tsan test-tsan: tsan-runtime
+tsan-runtime:
+	@make/setup tsan
 
 # Starts from the main build's objects, so that only the files that see MPI are compiled again.
 .PHONY: share-objects
