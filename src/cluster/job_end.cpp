@@ -104,7 +104,7 @@ void Job::end_together(const Outcome& outcome) {
 
 // Reached from the watchdog's thread or the main thread, when the ranks can no longer talk.
 void Job::end_alone() {
-  for (const bool second = ending_alone_.exchange(true); second;) std::this_thread::sleep_for(1s);
+  while (ending_alone_.exchange(true)) std::this_thread::sleep_for(1s);
   std::unique_lock lock{mutex_};
   const std::optional<Outcome> agreed = agreed_;
   if (finalizing_ && agreed) exit_with(agreed->status);
