@@ -41,7 +41,9 @@ parallel = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell OMP_T
 .PHONY: all clean help FORCE
 .SECONDARY:
 .DELETE_ON_ERROR:
-$(V).SILENT: # V=1 shows the commands.
+ifndef V
+.SILENT:
+endif
 
 all: $(programs) ## build the programs; MPICXX=... picks the MPI
 
