@@ -99,7 +99,8 @@ void Job::end_together(const Outcome& outcome) {
   finalizing_ = true;
   watchdog_.set_limit(std::min(watchdog_.limit(), world_->finalize_limit()));
   world_->finalize();
-  exit_with(outcome.status);
+  // Newer MPICHs take leave of their launcher in an exit handler, and are killed as failed if it is skipped.
+  std::exit(static_cast<int>(outcome.status));
 }
 
 // Reached from the watchdog's thread or the main thread, when the ranks can no longer talk.

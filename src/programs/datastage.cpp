@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <malloc.h>
 
+#include <cstdlib>
+
 #include "datastage/cli/datastage_options.hpp"
 #include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
@@ -92,4 +94,8 @@ int run_datastage(std::span<char* const> argv) {
 }  // namespace
 }  // namespace datastage
 
-int main(int argc, char** argv) { return datastage::run_datastage({argv, argv + argc}); }
+int main(int argc, char** argv) {
+  // Runs after MPI's exit handlers, and keeps destructors away from what other threads may still be using.
+  on_exit([](int status, void* /*unused*/) { std::fflush(stdout), std::_Exit(status); }, nullptr);
+  return datastage::run_datastage({argv, argv + argc});
+}
