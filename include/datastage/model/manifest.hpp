@@ -17,8 +17,8 @@ class Manifest {
   /// Takes entries as Entry::append_to() wrote them. Where operands overlap, the later one wins, as in cp.
   /// Throws Error if a path is a directory in one operand and not in another.
   explicit Manifest(std::deque<std::string> blobs);
-  Manifest(Manifest&&) = default;
-  Manifest& operator=(Manifest&&) = default;
+  Manifest(Manifest&&) noexcept = default;
+  Manifest& operator=(Manifest&&) noexcept = default;
 
   /// Returns the index of the first.
   std::uint32_t add_guests(std::string blob);
