@@ -129,6 +129,7 @@ Options datastage_options(const Arguments& arguments) {
                   .job = job_settings(arguments),
                   .bind = {arguments.choice("bind") != "off", arguments.text("nics")}};
   options.backend = backend_request(arguments.choice("backend"), arguments.text("gpu-params"));
+  options.bind.uses_gpu = options.backend.backend != Backend::mpi;
   options.source.recursive = arguments.has("recursive");
   options.read_bytes = arguments.size("buffer-size", 1, most_read_bytes).value_or(options.read_bytes);
   options.memory_bytes =

@@ -167,7 +167,7 @@ void run_laps(Conductor& conductor, std::uint64_t laps, ExperimentResult& findin
 }
 
 std::string experiment_subject(const Experiment& experiment, const std::vector<Variant>& variants) {
-  const std::string what = experiment.network_bytes ? "Network only" : escaped(experiment.source);
+  std::string what = experiment.network_bytes ? "Network only" : escaped(experiment.source);
   const auto measured = std::ranges::find_if(variants, &Variant::has_figures);
   if (measured == variants.end()) return what;
   const Measurement& run = measured->runs.front();

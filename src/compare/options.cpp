@@ -44,8 +44,9 @@ std::vector<Variant> all_variants(const Arguments& arguments) {
 
 std::vector<Variant> chosen_variants(const Arguments& arguments) {
   std::vector<Variant> variants = all_variants(arguments);
-  if (!arguments.has("only")) return variants;
-  const std::string list = lower(*arguments.text("only"));
+  const auto only = arguments.text("only");
+  if (!only) return variants;
+  const std::string list = lower(*only);
   const auto names = split(list, ", \t\r\n");
 
   const auto known = [&](std::string_view name) {

@@ -56,7 +56,7 @@ void describe_placement(Binding& binding, const Machine& machine, const RankBind
 }  // namespace
 
 Binding bind_self(const BindRequest& request) {
-  const Machine machine = discover_machine(Devices::near_nics);
+  const Machine machine = discover_machine(request.uses_gpu ? Devices::all : Devices::near_nics);
   const Rails good = choose_rails(machine, confined_to_tcp());
   const Rails rails = request.nics ? named_rails(machine, *request.nics) : good;
   Binding binding{.notes = rails.notes,

@@ -1,7 +1,6 @@
 """The NCCL backend, through its real code, against stand-ins for the CUDA and NCCL libraries."""
 
 import re
-from pathlib import Path
 
 import pytest
 from harness import DATASTAGE, KIB, MIB, Cluster, finish, make_tree, run, snapshot, standin, start
@@ -95,8 +94,6 @@ def test_one_process_needs_no_launcher(gpus, source, tmp_path):
     assert "all_gather" in gpus.logs()[0]
 
 
-@pytest.mark.skipif(not any("/pci" in str(nic.resolve()) for nic in Path("/sys/class/net").glob("*")),
-                    reason="GPUs are placed only on a machine with a PCI NIC")
 @pytest.mark.parametrize("visible, device", [("0,1,2,3", 2), ("3,1", 3)])
 def test_the_topology_picks_the_gpu_among_the_visible(gpus, tmp_path, visible, device):
     sets = 'cpuset="0xffffffff" complete_cpuset="0xffffffff" nodeset="0x1" complete_nodeset="0x1"'

@@ -12,6 +12,7 @@ namespace datastage {
 struct BindRequest {
   bool enabled = true;
   std::optional<std::string> nics;  ///< As typed.
+  bool uses_gpu = false;            ///< Otherwise Binding::gpus may be left empty.
 };
 
 /// What this rank was bound to.

@@ -40,8 +40,9 @@ class NcclTransport final : public Transport {
 
   std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t parcel_bytes) override {
     window_bytes_ = device_bytes_needed(grid_, parcel_bytes) / device_windows;
-    windows_.emplace(cuda_, device_windows * window_bytes_);
-    return pool_.emplace(cuda_, pool_bytes).bytes();
+    windows_ = std::make_unique<DeviceMemory>(cuda_, device_windows * window_bytes_);
+    pool_ = std::make_unique<PinnedMemory>(cuda_, pool_bytes);
+    return pool_->bytes();
   }
 
   /// One round in each window, and one whose work is queued behind them.
@@ -141,8 +142,8 @@ class NcclTransport final : public Transport {
   // A job that fails does not unwind, so these are destroyed only when no round is under way.
   std::unique_ptr<Gpu> gpu_;
   const CudaApi& cuda_ = gpu_->cuda;
-  std::optional<PinnedMemory> pool_;
-  std::optional<DeviceMemory> windows_;
+  std::unique_ptr<PinnedMemory> pool_;
+  std::unique_ptr<DeviceMemory> windows_;
   GpuStream uploads_{cuda_};
   GpuStream exchanges_{cuda_};
   GpuStream downloads_{cuda_};
