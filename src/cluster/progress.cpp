@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "datastage/sys/error.hpp"
@@ -36,7 +37,7 @@ void ProgressMeter::show(Progress progress) {
   const auto done = static_cast<double>(progress.done_bytes);
   const auto total = static_cast<double>(progress.total_bytes);
   const double rate = done / elapsed.count();
-  const auto left = static_cast<std::uint64_t>((total - done) / rate + 0.5);
+  const auto left = static_cast<std::uint64_t>(std::round((total - done) / rate));
   const std::string line = fmt::format("datastage: {} of {} ({:.0f}%), {:.2f} GB/s, {}:{:02} left",
                                        format_size(progress.done_bytes), format_size(progress.total_bytes),
                                        100 * done / total, rate / 1e9, left / 60, left % 60);

@@ -39,7 +39,7 @@ std::vector<CounterFiles> counter_candidates(const Port& port, const std::filesy
 std::optional<std::uint64_t> read_count(const std::filesystem::path& file) {
   const std::string text = read_attribute(file);
   const auto count = parse_number(text.substr(0, text.find('@')));
-  return count == UINT32_MAX || count == UINT64_MAX ? std::nullopt : count;
+  return count && (*count == UINT32_MAX || *count == UINT64_MAX) ? std::nullopt : count;
 }
 
 }  // namespace

@@ -66,7 +66,8 @@ void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& 
   load->tasks = divide_up(pieces.size(), batch);
   for (std::size_t at = 0; at < pieces.size(); at += batch) {
     threads.submit([this, work, load, slot, some = pieces.subspan(at, std::min(batch, pieces.size() - at))] {
-      job_.capture([&] { (io_.*work)(load->chunk, some, slot); });
+      // g++ 12 miscompiles the .* operator here under UBSan.
+      job_.capture([&] { std::invoke(work, io_, load->chunk, some, slot); });
       if (--load->tasks == 0) job_.wake();
     });
   }

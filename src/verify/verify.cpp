@@ -94,7 +94,7 @@ class Verifier {
                             [&](std::size_t begin, std::size_t end) {
                               TreeCursor cursor = workspace_.published();
                               for (std::size_t index = begin; index < end; ++index)
-                                (this->*work)(static_cast<std::uint32_t>(index), cursor);
+                                std::invoke(work, this, static_cast<std::uint32_t>(index), cursor);
                             });
   }
 
