@@ -28,16 +28,17 @@ variants := asan tsan mpich
 asan_settings := SANITIZE=address,undefined UNITY=1 CXXFLAGS='-O0 -g1'
 tsan_settings := SANITIZE=thread CXX=clang++ UNITY=1 CXXFLAGS='-O0 -g1'
 mpich_settings := MPICXX=mpicxx.mpich
-asan_tests := not slurm and not install
-tsan_tests := test_unit or test_trees
-mpich_tests := test_trees
+multi_node_tests := any_layout or exact_names or read_error_on_one or damage_in_transit or warm_nodes_feed
+asan_tests := not (test_slurm or test_install or test_operands or test_campaign or test_nccl_abi)
+tsan_tests := $(multi_node_tests) or test_sum or verify_names or (test_unit and (pool or thread))
+mpich_tests := $(multi_node_tests)
 
 .PHONY: $(variants:%=build-%) $(variants:%=test-%)
 test-asan: ## run the tests under AddressSanitizer and UBSan
 test-tsan: ## run the tests of threaded code under ThreadSanitizer, built by clang++
 test-mpich: ## run multi-node tests on Debian's MPICH
 
-# Tests preload libraries of their own, and MPI keeps memory until the process ends.
+# Tests preload libraries of their own. MPI is not instrumented, so its locks cannot be seen.
 test-asan: export ASAN_OPTIONS := verify_asan_link_order=0
 test-tsan: export TSAN_OPTIONS := ignore_noninstrumented_modules=1
 
