@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "datastage/sys/activity.hpp"
+#include "datastage/sys/launcher.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -19,12 +20,6 @@ constexpr Seconds start_allowance = 2s;
 
 /// Metadata servers answer thousands of requests at once, but not a million.
 std::size_t default_threads(int ranks) { return std::clamp(16384 / ranks, 8, 64); }
-
-/// What the ranks add up in a pulse.
-struct Pulse {
-  enum Field { unfinished, failed, movement, done_bytes, total_bytes, fields };
-  std::array<std::uint64_t, fields> sums{};
-};
 
 class StepDriver final : public Driver {
  public:
@@ -41,11 +36,20 @@ class StepDriver final : public Driver {
 
 }  // namespace
 
+/// What the ranks add up in a pulse.
+struct Job::Pulse {
+  enum Field : std::uint8_t { unfinished, failed, movement, done_bytes, total_bytes, fields };
+  std::array<std::uint64_t, fields> sums{};
+};
+
 Job::Job(const Settings& settings, const std::function<std::unique_ptr<World>(Watchdog&)>& start_world)
-    : settings_{settings}, watchdog_{settings.timeout + start_allowance, [this] { end_alone(); }} {
+    : settings_{settings}, rank_{launched_rank()}, watchdog_{settings.timeout + start_allowance, [this] {
+                                                               end_alone();
+                                                             }} {
   capture([&] {
     auto world = start_world(watchdog_);
     Comm& everyone = world->comm();
+    rank_ = everyone.rank();
     std::unique_lock lock{mutex_};
     world_ = std::move(world);
     lock.unlock();
@@ -61,6 +65,11 @@ Job::Job(const Settings& settings, const std::function<std::unique_ptr<World>(Wa
 
 void Job::inform(std::string_view message) const {
   if (!settings_.quiet && cluster_->world.rank() == 0) say(message);
+}
+
+void Job::set_subject(std::string_view path) {
+  const std::lock_guard lock{mutex_};
+  subject_ = ", at work on " + quote(path);
 }
 
 void Job::enter_phase(std::string name) {
@@ -101,8 +110,15 @@ void Job::capture(const std::function<void()>& work) noexcept try {
 void Job::record(Exit status, std::string text) {
   const std::lock_guard lock{mutex_};
   if (failed_.exchange(true)) return;
-  failure_ = {status, node_name(), world_ ? world_->comm().rank() : 0, phases_.back().name, std::move(text)};
+  failure_ = {status, node_name(), rank_, phases_.back().name, std::move(text)};
   wake();
+}
+
+void Job::record_halt(std::string text) {
+  std::unique_lock lock{mutex_};
+  text += subject_;
+  lock.unlock();
+  record(Exit::transport, std::move(text));
 }
 
 void Job::step(const std::function<void()>& work) {
@@ -133,53 +149,52 @@ void Job::guard(const std::function<void()>& body) noexcept try { body(); } catc
   end_alone();
 }
 
+bool Job::advance(Driver& driver, Driver::State& state) {
+  if (state != Driver::State::done) capture([&] { state = driver.poll(); });
+  if (failed_) state = Driver::State::done;
+  if (state == Driver::State::busy) backoff_.reset();
+  return state != Driver::State::done;
+}
+
 bool Job::pulse_until_done(Driver& driver) {
   std::optional<ProgressMeter> meter;
-  if (!settings_.quiet && !driver.is_local() && cluster_->world.rank() == 0) meter.emplace();
+  if (!settings_.quiet && !driver.is_local() && rank_ == 0) meter.emplace();
   auto state = Driver::State::busy;
   auto moved = Clock::now();
-  std::uint64_t movement = 0;
-  while (true) {
-    const auto settled = [&] { return state == Driver::State::done || failed_; };
-    const auto advance = [&] {
-      if (!settled()) capture([&] { state = driver.poll(); });
-      if (state == Driver::State::busy && !failed_) backoff_.reset();
-    };
-    const auto due = Clock::now() + pulse_interval;
-    for (advance(); !settled() && Clock::now() < due; advance()) {
+  for (std::uint64_t movement = 0;;) {
+    for (const auto due = Clock::now() + pulse_interval; advance(driver, state) && Clock::now() < due;) {
       if (state == Driver::State::busy) continue;
       driver.is_local() ? backoff_.sleep(due - Clock::now()) : backoff_.pause();
     }
 
-    const Activity::Overview activity = Activity::overview();
-    if (!settled()) check_health(activity, since(moved));
-    // Local work that is not waiting for storage is computing, which counts as movement.
-    if (driver.is_local() && !settled() && activity.description.empty()) ++busy_pulses_;
-    const Progress progress = driver.progress();
-    Pulse pulse{{!settled(), failed_ || Watchdog::signal(), activity.finished + busy_pulses_,
-                 progress.done_bytes, progress.total_bytes}};
-    const auto request = cluster_->world.start_reduce(pulse.sums, Reduce::sum);
-    for (backoff_.reset(); !request->test(); advance()) {
-      if (state != Driver::State::busy || failed_) backoff_.pause();
+    auto sums = own_pulse(driver, state != Driver::State::done, since(moved)).sums;
+    const auto request = cluster_->world.start_reduce(sums, Reduce::sum);
+    for (backoff_.reset(); !request->test(); advance(driver, state)) {
+      if (state != Driver::State::busy) backoff_.pause();
     }
     watchdog_.feed();
+    if (ending_alone_) end_alone();  // The answer came too late.
 
-    const auto& sums = pulse.sums;
     if (sums[Pulse::failed] > 0 || sums[Pulse::unfinished] == 0) return sums[Pulse::failed] == 0;
-    const std::uint64_t now_moved = sums[Pulse::movement] + sums[Pulse::done_bytes];
-    if (std::exchange(movement, now_moved) != now_moved) moved = Clock::now();
+    if (std::exchange(movement, sums[Pulse::movement]) != sums[Pulse::movement]) moved = Clock::now();
     if (meter) meter->show({sums[Pulse::done_bytes], sums[Pulse::total_bytes]});
   }
 }
 
-void Job::check_health(const Activity::Overview& activity, Seconds since_movement) {
-  const Seconds timeout = settings_.timeout;
-  if (watchdog_.discounted(activity.longest) > timeout) {
+Job::Pulse Job::own_pulse(const Driver& driver, bool working, Seconds since_movement) {
+  const Activity::Overview activity = Activity::overview();
+  const Seconds limit = settings_.timeout;
+  if (working && watchdog_.discounted(activity.longest) > limit) {
     record(Exit::transport,
-           fmt::format("stalled: cannot {} within {:g} s", activity.description, timeout.count()));
-  } else if (watchdog_.discounted(since_movement) > timeout + 1s) {  // The rank that knows more speaks first.
-    record(Exit::transport, fmt::format("stalled: no data has arrived for {:g} s", timeout.count()));
+           fmt::format("stalled: cannot {} within {:g} s", activity.description, limit.count()));
+  } else if (working && watchdog_.discounted(since_movement) > limit + 1s) {  // Who knows more speaks first.
+    record_halt(fmt::format("stalled: no data has arrived for {:g} s", limit.count()));
   }
+  // Local work that is not waiting for storage is computing, which counts as movement.
+  if (working && driver.is_local() && activity.description.empty()) ++busy_pulses_;
+  const Progress progress = driver.progress();
+  return {{working, failed_ || Watchdog::signal(), activity.finished + busy_pulses_ + progress.done_bytes,
+           progress.done_bytes, progress.total_bytes}};
 }
 
 }  // namespace datastage

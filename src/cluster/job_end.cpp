@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "datastage/cluster/job.hpp"
+#include "datastage/sys/launcher.hpp"
 #include "datastage/sys/pack.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -18,8 +19,27 @@ using namespace std::chrono_literals;
 /// How long a job that is ending waits for threads, peers or MPI to show a sign of life.
 constexpr Seconds thread_grace = 500ms;
 constexpr Seconds peer_grace = 3s;
+/// What the ranks that end alone leave each other for cleaning up, before one has the launcher kill them all.
+constexpr Seconds clean_up_grace = 1s;
+/// Open MPI takes up to a second to pass an abort on.
+constexpr Seconds turn_length = clean_up_grace + 1200ms;
 
 [[noreturn]] void exit_with(Exit status) { std::_Exit(static_cast<int>(status)); }
+
+/// A last resort: writing a message or a report may hang, and so may MPI_Abort.
+void exit_after(Seconds delay, Exit status) {
+  std::thread{[=] {
+    std::this_thread::sleep_for(delay);
+    exit_with(status);
+  }}.detach();
+}
+
+/// The outcome was agreed on, and stands.
+[[noreturn]] void give_up_finalizing(World& world, Exit status) {
+  exit_after(peer_grace, status);
+  world.take_leave();
+  exit_with(status);
+}
 
 std::vector<Failure> gather_failures(const Cluster& cluster, const std::optional<Failure>& mine) {
   const auto parts = cluster.world.all_gather(mine ? packed(mine->status, mine->phase, mine->text) : "");
@@ -39,42 +59,42 @@ void Job::run(const std::function<Exit()>& body) {
   std::abort();  // Neither returns.
 }
 
-void Job::stop_threads() {
-  if (const auto name = Watchdog::signal()) record(Exit::transport, fmt::format("interrupted by {}", *name));
-  failed_ = true;
-  if (!threads_) return;
-  threads_->cancel();
-  for (const auto start = Clock::now(); since(start) < thread_grace; std::this_thread::sleep_for(1ms)) {
-    if (threads_->idle() && stepper_.idle() && Activity::overview().description.empty()) break;
-  }
+void Job::record_signal() {
+  if (const auto name = Watchdog::signal()) record_halt(fmt::format("interrupted by {}", *name));
 }
 
 std::function<bool()> Job::start_clean_up() {
+  failed_ = true;
   const auto done = std::make_shared<std::atomic<bool>>(false);
   const std::lock_guard lock{mutex_};
-  stepper_.submit([done, work = std::exchange(clean_up_, {})] {
+  if (threads_) threads_->cancel();
+  std::thread{[this, done, threads = threads_.get(), work = std::exchange(clean_up_, {})] {
+    for (const auto start = Clock::now(); work && since(start) < thread_grace;
+         std::this_thread::sleep_for(1ms)) {
+      if (threads->idle() && stepper_.idle() && Activity::overview().description.empty()) break;
+    }
     try {
       if (work) work();
     } catch (const std::exception& error) {
       say(fmt::format("datastage: warning: {}: {}", escaped(node_name()), error.what()));
     }
     *done = true;
-  });
+  }}.detach();
   return [done, finished = std::uint64_t{0}, moved = Clock::now()]() mutable {
     const std::uint64_t now_finished = Activity::overview().finished;
     if (std::exchange(finished, now_finished) != now_finished) moved = Clock::now();
-    return *done || since(moved) > 2 * thread_grace;
+    return *done || since(moved) > 3 * thread_grace;
   };
 }
 
 void Job::fail_together(Driver& driver) {
   watchdog_.set_limit(peer_grace);
-  stop_threads();
+  record_signal();
   std::unique_lock lock{mutex_};
   const std::optional<Failure> mine = failure_;
   lock.unlock();
   const Outcome outcome = summarize(gather_failures(*cluster_, mine));
-  if (cluster_->world.rank() == 0) say(outcome.message);
+  if (rank_ == 0) say(outcome.message);
   lock.lock();
   agreed_ = outcome;
   lock.unlock();
@@ -103,45 +123,60 @@ void Job::end_together(const Outcome& outcome) {
   std::exit(static_cast<int>(outcome.status));
 }
 
-// Reached from the watchdog's thread or the main thread, when the ranks can no longer talk.
+Job::Turn Job::explain_silence() {
+  std::unique_lock lock{mutex_};
+  const auto signal = Watchdog::signal();
+  const std::string too_long = fmt::format("has not answered for {:g} s", timeout().count());
+  const std::optional<int> silent = cluster_ ? world_->silent_rank() : std::nullopt;
+  // A transfer that failed is an effect of the rank that is gone, and so is the launcher's signal.
+  if (silent && (!failure_ || failure_->status == Exit::transport)) {
+    failed_ = true;
+    failure_ = {
+        Exit::transport, cluster_->host_of(*silent), *silent, phases_.back().name,
+        (signal || failure_ ? "this rank has died or stopped" : "stalled: this rank " + too_long) + subject_};
+  }
+  const bool knows_why = failure_.has_value();
+  const int ranks = world_ ? world_->comm().size() : launched_ranks().value_or(1);
+  lock.unlock();
+  record_signal();
+  record_halt("stalled: MPI " + too_long);
+
+  // A rank that was stopped is woken only to be ended, and the others have spoken already.
+  if (signal && ranks > 1 && watchdog_.discounted(peer_grace) < peer_grace) return Turn::never;
+  if (ranks == 1 || silent == 0 || (rank_ == 0 && (knows_why || signal))) return Turn::first;
+  if (knows_why || rank_ == 0) return Turn::second;
+  return rank_ == ranks - 1 ? Turn::third : Turn::never;
+}
+
+// Reached from the watchdog's thread or the main thread, when the ranks can no longer talk. Every rank that
+// still runs comes here, and the first to abort ends them all.
 void Job::end_alone() {
   while (ending_alone_.exchange(true)) std::this_thread::sleep_for(1s);
-  std::unique_lock lock{mutex_};
-  const std::optional<Outcome> agreed = agreed_;
-  if (finalizing_ && agreed) exit_with(agreed->status);
-  World* const world = world_.get();
-  const auto silent = cluster_ && !failure_ && !Watchdog::signal() ? world->silent_rank() : std::nullopt;
-  if (silent && !failed_.exchange(true)) {
-    failure_ = {Exit::transport, cluster_->host_of(*silent), *silent, phases_.back().name,
-                fmt::format("stalled: this rank has not answered for {:g} s", timeout().count())};
-  }
-  const auto hook = std::exchange(end_hook_, {});
-  lock.unlock();
-
-  if (!Watchdog::signal()) {
-    record(Exit::transport, fmt::format("stalled: MPI has not answered for {:g} s", timeout().count()));
-  }
-  stop_threads();
   const auto start = Clock::now();
-  const auto cleaned = start_clean_up();
-  lock.lock();
-  const Outcome outcome = agreed ? *agreed : summarize({failure_.value_or(Failure{.host = node_name()})});
+  const bool signalled = Watchdog::signal().has_value();
+  const Turn turn = explain_silence();
+  std::unique_lock lock{mutex_};
+  const bool told = agreed_.has_value();
+  const Outcome outcome = told ? *agreed_ : summarize({failure_.value_or(Failure{.host = node_name()})});
+  const auto hook = std::exchange(end_hook_, {});
+  World* const world = world_.get();
+  const bool has_peers = world == nullptr || world->comm().size() > 1;
   lock.unlock();
+  if (finalizing_) give_up_finalizing(*world, outcome.status);
+
+  exit_after(4 * turn_length, outcome.status);
+  if (turn == Turn::first && !told) say(outcome.message);
+  const auto cleaned = start_clean_up();
   if (hook) hook(outcome, false);
   while (!cleaned() && since(start) < peer_grace) std::this_thread::sleep_for(5ms);
 
-  // Every rank that still runs is here. The first to abort ends them all, so each leaves the others time to
-  // clean up, and they take turns: first who knows the culprit, then rank 0, then the rest.
-  const bool first_rank = world == nullptr || world->comm().rank() == 0;
-  const bool alone = world == nullptr || world->comm().size() == 1;
-  const bool speaks_now = alone || silent || (first_rank && Watchdog::signal());
-  if (speaks_now && !agreed) say(outcome.message);
-  if (!alone) std::this_thread::sleep_until(start + (speaks_now || agreed ? 1s : first_rank ? 2s : 3s));
-  if (!speaks_now && !agreed) say(outcome.message);
-  std::thread{[status = outcome.status] {
-    std::this_thread::sleep_for(1s);
-    exit_with(status);
-  }}.detach();
+  if (turn != Turn::first && !told) {
+    std::this_thread::sleep_until(start + static_cast<int>(turn) * turn_length);
+    const bool another_has_aborted = Watchdog::signal() && !signalled;
+    if (turn != Turn::never && !another_has_aborted) say(outcome.message);
+  }
+  if (has_peers) std::this_thread::sleep_until(start + clean_up_grace);
+  exit_after(1s, outcome.status);
   if (world != nullptr) world->abort(outcome.status);
   exit_with(outcome.status);
 }

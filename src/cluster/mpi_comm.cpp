@@ -7,6 +7,7 @@
 
 #include "datastage/sys/backoff.hpp"
 #include "datastage/sys/file.hpp"
+#include "datastage/sys/hash.hpp"
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
@@ -36,6 +37,23 @@ class MpiRequest final : public Request {
 
 void wait_for(Request& request) {
   for (Backoff backoff; !request.test();) backoff.pause();
+}
+
+/// Names, sizes and modes travel in these messages, so they are checked as the data is.
+std::string with_digest(std::string message) {
+  if (!message.empty()) pack(message, digest_of(message));
+  return message;
+}
+
+void strip_digests(std::vector<std::string>& messages) {
+  for (std::string& message : messages) {
+    if (message.empty()) continue;
+    const std::size_t size = message.size() - std::min(message.size(), sizeof(Digest));
+    if (message.substr(size) != packed(digest_of(std::string_view{message}.substr(0, size)))) {
+      throw Error{Exit::transport, "a message between ranks was damaged in transit"};
+    }
+    message.resize(size);
+  }
 }
 
 /// The parts of a buffer, back to back.
@@ -110,7 +128,8 @@ void MpiComm::reduce(std::span<std::uint64_t> values, Reduce how) {
   }
 }
 
-std::vector<std::string> MpiComm::all_gather(std::string_view mine) {
+std::vector<std::string> MpiComm::all_gather(std::string_view bytes) {
+  const std::string mine = with_digest(std::string{bytes});
   std::vector<std::uint64_t> sizes(size_);
   sizes[rank_] = mine.size();
   reduce(sizes, Reduce::sum);
@@ -129,13 +148,16 @@ std::vector<std::string> MpiComm::all_gather(std::string_view mine) {
               "MPI_Iallgatherv");
     wait(request);
   }
-  return layout.cut(buffer);
+  std::vector<std::string> parts = layout.cut(buffer);
+  strip_digests(parts);
+  return parts;
 }
 
 std::vector<std::string> MpiComm::all_to_all(std::vector<std::string> parts) {
   // Only the ranks that send anything have a row in the table of sizes.
   std::string row;
   for (int rank = 0; rank < size_; ++rank) {
+    parts[rank] = with_digest(std::move(parts[rank]));
     if (rank != rank_ && !parts[rank].empty()) pack(row, rank, parts[rank].size());
   }
   const std::vector<std::string> rows = all_gather(row);
@@ -160,6 +182,7 @@ std::vector<std::string> MpiComm::all_to_all(std::vector<std::string> parts) {
               "MPI_Isend");
   }
   for (MPI_Request request : requests) wait(request);
+  strip_digests(received);
   return received;
 }
 

@@ -1,3 +1,7 @@
+#include <dlfcn.h>
+
+#include <utility>
+
 #include "datastage/cluster/mpi_comm.hpp"
 #include "datastage/cluster/tuning.hpp"
 #include "datastage/cluster/world.hpp"
@@ -5,59 +9,103 @@
 namespace datastage {
 namespace {
 
-constexpr int roll_call_tag = 1;
+/// Finds out which rank holds up a collective. When one is overdue, every rank that still runs says so to the
+/// next. The rank after a stopped one hears nothing, and tells rank 0. A healthy job sends nothing.
+class RollCall {
+ public:
+  RollCall(const Watchdog& watchdog, const Comm& world) : watchdog_{watchdog}, world_{world} {}
+
+  /// For the main thread, while it waits.
+  void poll() {
+    if (watchdog_.hunger() < 2 * interval()) return;
+    listen();
+    if (since(called_) < interval()) return;
+    if (since(std::exchange(called_, Clock::now())) > 3 * interval()) answered_ = called_;
+    send(neighbour(world_.rank(), 1), present);
+    if (since(answered_) < 2.5 * interval()) return;
+    suspect_rank_before(world_.rank());
+    if (world_.rank() > 1) send(0, previous_is_absent);
+  }
+
+  /// For any thread.
+  [[nodiscard]] std::optional<int> silent_rank() const {
+    return since(suspected_) < 3 * interval() ? std::optional{suspect_.load()} : std::nullopt;
+  }
+
+  void listen() {
+    for (const Tag tag : {present, previous_is_absent}) {
+      MPI_Status status;
+      for (int waiting = 0;
+           MPI_Iprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &waiting, &status), waiting != 0;) {
+        MPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (tag == present) answered_ = Clock::now();
+        if (tag == previous_is_absent) suspect_rank_before(status.MPI_SOURCE);
+      }
+    }
+  }
+
+ private:
+  enum Tag : std::uint8_t { present = 1, previous_is_absent };
+
+  [[nodiscard]] Seconds interval() const { return watchdog_.limit() / 8; }
+  [[nodiscard]] int neighbour(int rank, int step) const {
+    return (rank + world_.size() + step) % world_.size();
+  }
+
+  void suspect_rank_before(int rank) {
+    suspect_ = neighbour(rank, -1);
+    suspected_ = Clock::now();
+  }
+
+  /// The receiver may be dead, so failure is no news.
+  static void send(int rank, Tag tag) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag, MPI_COMM_WORLD, &request) == MPI_SUCCESS) {
+      MPI_Request_free(&request);
+    }
+  }
+
+  const Watchdog& watchdog_;
+  const Comm& world_;
+  Clock::time_point called_;
+  Clock::time_point answered_;
+  std::atomic<Clock::time_point> suspected_{};
+  std::atomic<int> suspect_{0};
+};
 
 class MpiWorld final : public World {
  public:
   explicit MpiWorld(Watchdog& watchdog)
-      : watchdog_{watchdog}, comm_{MPI_COMM_WORLD, [this](bool complete) {
-                                     complete ? watchdog_.feed() : call_roll();
-                                   }} {}
+      : comm_{MPI_COMM_WORLD, [&](bool complete) { complete ? watchdog.feed() : roll_call_.poll(); }},
+        roll_call_{watchdog, comm_} {}
 
   Comm& comm() override { return comm_; }
-
-  [[nodiscard]] std::optional<int> silent_rank() const override {
-    const Seconds lately = watchdog_.limit() / 2;
-    if (since(called_) > lately || since(answered_) < lately) return std::nullopt;
-    return neighbour(-1);
-  }
+  [[nodiscard]] std::optional<int> silent_rank() const override { return roll_call_.silent_rank(); }
 
 #ifdef MPICH
   // MPICH 4.0 over UCX's TCP sometimes never returns from MPI_Finalize.
   [[nodiscard]] Seconds finalize_limit() const override { return Seconds{2 + comm_.size() / 256}; }
 #endif
 
-  void finalize() override { MPI_Finalize(); }
+  void finalize() override {
+    roll_call_.listen();  // UCX warns of messages that nobody received.
+    MPI_Finalize();
+  }
+
+  // Open MPI's mpirun fails a job whose ranks exit without a word to its PMIx server.
+  void take_leave() override {
+    void* const pmix = dlopen("libpmix.so.2", RTLD_NOW | RTLD_NOLOAD);
+    if (pmix != nullptr)
+      reinterpret_cast<int (*)(void*, std::size_t)>(dlsym(pmix, "PMIx_Finalize"))(nullptr, 0);
+  }
 
   // MPI_THREAD_FUNNELED does not promise that this works off the main thread, but when that thread is stuck
   // there is no other way to reach a stopped rank, and nothing left to lose.
   void abort(Exit status) override { MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status)); }
 
  private:
-  [[nodiscard]] int neighbour(int step) const { return (comm_.rank() + comm_.size() + step) % comm_.size(); }
-
-  /// When a collective is overdue, every rank that still runs says so to the next. So the rank after a
-  /// stopped one, and only that rank, hears nothing. A healthy job sends none of these messages.
-  void call_roll() {
-    const Seconds interval = watchdog_.limit() / 8;
-    if (watchdog_.hunger() < 3 * interval || since(called_) < interval) return;
-    called_ = Clock::now();
-    MPI_Request request = MPI_REQUEST_NULL;
-    check_mpi(MPI_Isend(nullptr, 0, MPI_BYTE, neighbour(1), roll_call_tag, MPI_COMM_WORLD, &request),
-              "MPI_Isend");
-    MPI_Request_free(&request);
-    for (int waiting = 0;
-         MPI_Iprobe(neighbour(-1), roll_call_tag, MPI_COMM_WORLD, &waiting, MPI_STATUS_IGNORE),
-             waiting != 0;) {
-      MPI_Recv(nullptr, 0, MPI_BYTE, neighbour(-1), roll_call_tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-      answered_ = Clock::now();
-    }
-  }
-
-  Watchdog& watchdog_;
   MpiComm comm_;
-  std::atomic<Clock::time_point> called_{};
-  std::atomic<Clock::time_point> answered_{};
+  RollCall roll_call_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "datastage/cluster/watchdog.hpp"
 
 #include <csignal>
+#include <utility>
 
 namespace datastage {
 namespace {
@@ -10,7 +11,7 @@ using namespace std::chrono_literals;
 /// A longer gap between the watchdog's own ticks means that the process was suspended.
 constexpr Seconds suspension = 2s;
 /// Open MPI follows SIGTERM with SIGKILL after a second, so a rank cannot wait long for the others.
-constexpr Seconds limit_after_signal = 600ms;
+constexpr Seconds limit_after_signal = 500ms;
 
 std::atomic<int> caught_signal{0};
 
@@ -28,14 +29,17 @@ void catch_signals() {
 Watchdog::Watchdog(Seconds limit, std::function<void()> bite) : limit_{limit} {
   catch_signals();
   std::thread{[this, bite = std::move(bite)] {
-    while (hunger() < (signal() ? limit_after_signal : limit_.load())) {
-      std::this_thread::sleep_for(100ms);
+    for (bool signalled = false; hunger() < this->limit() || (signal() && !signalled);) {
+      if (signal() && !std::exchange(signalled, true)) feed();  // Time for a roll call.
+      std::this_thread::sleep_for(50ms);
       if (since(ticked_) > suspension) resumed_ = Clock::now();
       ticked_ = Clock::now();
     }
     bite();
   }}.detach();
 }
+
+Seconds Watchdog::limit() const { return signal() ? limit_after_signal : limit_.load(); }
 
 Seconds Watchdog::discounted(Seconds age) const {
   return since(ticked_) > suspension ? Seconds{} : std::min(age, since(resumed_));

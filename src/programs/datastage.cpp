@@ -16,9 +16,13 @@ namespace datastage {
 namespace {
 
 /// Otherwise each process would take itself for the whole job, and read the whole dataset.
-void require_one_job(const Cluster& cluster) {
+void require_one_job(const Cluster& cluster, bool launched_first) {
   const int launched = launched_ranks().value_or(1);
   if (cluster.world.size() > 1 || launched == 1) return;
+  if (!launched_first) {  // The first speaks for all, and needs a moment before an exit ends the job.
+    std::this_thread::sleep_for(std::chrono::seconds{2});
+    std::_Exit(static_cast<int>(Exit::usage));
+  }
   throw Error{
       Exit::usage,
       fmt::format("the launcher started {} processes, but MPI sees only this one; their PMI does not "
@@ -72,6 +76,7 @@ int run_datastage(std::span<char* const> argv) {
     mistake = std::current_exception();
   }
 
+  const bool launched_first = launched_rank() == 0;
   Job job{
       options.job, [&](Watchdog& watchdog) {
         return under_launcher() ? mpi_world(watchdog, {!binding.nics.empty(), binding.rdma}) : solo_world();
@@ -82,7 +87,7 @@ int run_datastage(std::span<char* const> argv) {
     recorder.begin();
     job.step([&] {
       if (mistake) std::rethrow_exception(mistake);
-      require_one_job(job.cluster());
+      require_one_job(job.cluster(), launched_first);
     });
     const Exit status = act(job, options, binding, tally);
     recorder.end(status);

@@ -48,6 +48,7 @@ void claim(Job& job, Workspace& workspace) {
   const std::uint64_t run = cluster.world.reduced(std::uint64_t{entropy()} * entropy(), Reduce::sum);
   const std::string owner = std::to_string(cluster.node);
 
+  job.set_subject(workspace.target().shown);
   if (cluster.leads()) job.on_failure([&] { workspace.clean_up(); });
   // Before the lock: nodes that share a destination would otherwise wait for each other.
   job.step([&] {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <mutex>
+#include <utility>
 
 #include "datastage/sys/text.hpp"
 
@@ -15,9 +16,17 @@ struct ActivityBoard {
   std::uint64_t finished = 0;
 } activity_board;
 
+thread_local Activity* innermost_activity = nullptr;
+
 }  // namespace
 
-Activity::Activity(std::string_view operation, std::string_view path) : operation_{operation}, path_{path} {
+Activity::Activity(std::string_view operation, std::string_view path)
+    : operation_{operation}, path_{path}, outer_{std::exchange(innermost_activity, this)} {
+  if (outer_ != nullptr) {
+    place_ = outer_->place_;
+    renew();
+    return;
+  }
   std::list<Activity*> node{this};
   place_ = node.begin();
   const std::lock_guard lock{activity_board.mutex};
@@ -25,6 +34,11 @@ Activity::Activity(std::string_view operation, std::string_view path) : operatio
 }
 
 Activity::~Activity() {
+  innermost_activity = outer_;
+  if (outer_ != nullptr) {
+    outer_->renew();
+    return;
+  }
   const std::lock_guard lock{activity_board.mutex};
   activity_board.oldest_first.erase(place_);
   ++activity_board.finished;
@@ -34,6 +48,7 @@ void Activity::renew() {
   auto& [mutex, oldest_first, finished] = activity_board;
   const std::lock_guard lock{mutex};
   start_ = Clock::now();
+  *place_ = this;
   oldest_first.splice(oldest_first.end(), oldest_first, place_);
   ++finished;
 }

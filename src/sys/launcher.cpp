@@ -93,6 +93,14 @@ std::optional<int> launched_ranks() {
   return launch ? launch->world_size : count_in("PMI_SIZE");
 }
 
+int launched_rank() {
+  for (const char* variable :
+       {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "FLUX_TASK_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = count_in(variable)) return *rank;
+  }
+  return 0;
+}
+
 bool under_launcher() {
   if (const auto ranks = launched_ranks()) return *ranks > 1;
   return local_rank() || environment("PMIX_RANK") || environment("PMI_RANK") || environment("ALPS_APP_PE");

@@ -61,6 +61,8 @@ class Job {
   /// Prints on rank 0, unless the job is quiet.
   void inform(std::string_view message) const;
 
+  /// Names the destination in messages about failures that have no path of their own.
+  void set_subject(std::string_view path);
   void enter_phase(std::string name);
   /// This rank's, the current one included. For any thread.
   [[nodiscard]] std::vector<PhaseTime> phases() const;
@@ -91,13 +93,23 @@ class Job {
   [[noreturn]] void run(const std::function<Exit()>& body);
 
  private:
+  struct Pulse;
+  /// When a rank that ends alone says why, unless another has ended the job by then.
+  enum class Turn : std::uint8_t { first, second, third, never };
+
   /// Returns whether no rank has failed.
   [[nodiscard]] bool pulse_until_done(Driver& driver);
-  void check_health(const Activity::Overview& activity, Seconds since_movement);
+  /// Polls the driver, unless it is done or this rank has failed. Returns whether it is still at work.
+  bool advance(Driver& driver, Driver::State& state);
+  [[nodiscard]] Pulse own_pulse(const Driver& driver, bool working, Seconds since_movement);
   void record(Exit status, std::string text);
-  void stop_threads();
-  /// Returns a function that says whether the clean-up is over, or stuck.
+  /// Records a stall or a signal, which concerns the job's subject.
+  void record_halt(std::string text);
+  void record_signal();
+  /// Stops the threads first. Returns a function that says whether the clean-up is over, or stuck.
   [[nodiscard]] std::function<bool()> start_clean_up();
+  /// Records the best explanation that this rank has for ending alone.
+  [[nodiscard]] Turn explain_silence();
   [[noreturn]] void fail_together(Driver& driver);
   [[noreturn]] void end_together(const Outcome& outcome);
   [[noreturn]] void end_alone();
@@ -108,6 +120,7 @@ class Job {
   mutable std::mutex mutex_;  // Guards the group below, which the watchdog reads.
   std::vector<PhaseTime> phases_{{"start"}};
   Clock::time_point phase_start_ = start_;
+  std::string subject_;
   std::optional<Failure> failure_;
   std::optional<Outcome> agreed_;
   std::function<void()> clean_up_;
@@ -116,12 +129,13 @@ class Job {
   std::unique_ptr<Cluster> cluster_;
   std::unique_ptr<ThreadPool> threads_;
 
+  std::atomic<int> rank_;  // The launcher's word until MPI has started.
   std::atomic<bool> failed_{false};
   std::atomic<bool> finalizing_{false};
   std::atomic<bool> ending_alone_{false};
   std::uint64_t busy_pulses_ = 0;
   std::size_t thread_count_ = 0;
-  ThreadPool stepper_{2};  // A step that hangs must not hold up the clean-up.
+  ThreadPool stepper_{1};
   Backoff backoff_;
   Watchdog watchdog_;
 };

@@ -28,7 +28,7 @@ class MpiComm final : public Comm {
   std::unique_ptr<Comm> split(int color, int key) override;
   void reduce(std::span<std::uint64_t> values, Reduce how) override;
   std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> values, Reduce how) override;
-  std::vector<std::string> all_gather(std::string_view mine) override;
+  std::vector<std::string> all_gather(std::string_view bytes) override;
   std::vector<std::string> all_to_all(std::vector<std::string> parts) override;
 
  private:

@@ -22,7 +22,8 @@ class Watchdog {
     feed();
     limit_ = limit;
   }
-  [[nodiscard]] Seconds limit() const { return limit_; }
+  /// Short once a signal has come.
+  [[nodiscard]] Seconds limit() const;
   [[nodiscard]] Seconds hunger() const { return discounted(since(fed_)); }
   /// `age`, but no longer than the process has been running since it was last suspended.
   [[nodiscard]] Seconds discounted(Seconds age) const;
@@ -34,7 +35,7 @@ class Watchdog {
   std::atomic<Seconds> limit_;
   std::atomic<Clock::time_point> fed_{Clock::now()};
   std::atomic<Clock::time_point> ticked_{Clock::now()};
-  std::atomic<Clock::time_point> resumed_{Clock::now()};
+  std::atomic<Clock::time_point> resumed_{};
 };
 
 }  // namespace datastage

@@ -16,12 +16,15 @@ class World {
   virtual ~World() = default;
 
   [[nodiscard]] virtual Comm& comm() = 0;
-  /// For any thread, once the watchdog bites: the rank before this one, if it has gone silent.
+  /// For any thread, once the watchdog bites: a rank that has gone silent, if this one knows of any.
   [[nodiscard]] virtual std::optional<int> silent_rank() const = 0;
   /// How long finalize() may take before the process had better exit without it.
   [[nodiscard]] virtual Seconds finalize_limit() const { return Seconds::max(); }
   /// Collective over the world. Frees every communicator.
   virtual void finalize() = 0;
+  /// For any thread, if finalize() hangs. Tells the launcher that this process is about to exit in good
+  /// order.
+  virtual void take_leave() {}
   /// For any thread. Asks the launcher to end every rank.
   virtual void abort(Exit status) = 0;
 };

@@ -11,7 +11,7 @@
 namespace datastage {
 
 /// Marks a call that may block on storage, so that a hang can be noticed and named.
-/// The texts must outlive it.
+/// The texts must outlive it. One that begins inside another stands in for that, and renews it as it ends.
 class Activity {
  public:
   Activity(std::string_view operation, std::string_view path);
@@ -33,6 +33,7 @@ class Activity {
  private:
   std::string_view operation_;
   std::string_view path_;
+  Activity* outer_;
   Clock::time_point start_ = Clock::now();
   std::list<Activity*>::iterator place_;
 };

@@ -24,6 +24,9 @@ struct LocalRank {
 /// not launched, however many tasks its allocation has.
 [[nodiscard]] std::optional<int> launched_ranks();
 
+/// Which of them this is. 0 where the launcher does not say. MPI_Init may change the answer.
+[[nodiscard]] int launched_rank();
+
 /// Whether this process may have peers. The only process of its job has none, and needs no MPI.
 [[nodiscard]] bool under_launcher();
 
