@@ -42,10 +42,11 @@ void write_around_zeros(const File& file, std::span<const std::byte> content, st
 
 }  // namespace
 
-PartialTree::PartialTree(const Workspace& workspace)
-    : target_{workspace.target()},
-      directory_{workspace.state(), state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW},
-      in_memory_{lives_in_memory(directory_)} {}
+PartialTree::PartialTree(const Workspace& workspace) : target_{workspace.target()} {
+  const Activity activity{"write to", target_.state};
+  directory_ = {workspace.state(), state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
+  in_memory_ = lives_in_memory(directory_);
+}
 
 void PartialTree::make_parents(const std::string& name) const {
   const std::string parent{parent_of(name)};
@@ -82,8 +83,7 @@ File PartialTree::open(const Entry& entry, int flags) const {
 }
 
 void PartialTree::create(const Entry& entry) const {
-  const std::string shown = target_.shown_path(entry.path());
-  const Activity activity{"create", shown};
+  const EntryActivity activity{"create", target_, entry.path()};
   const int at = directory_.descriptor();
   if (entry.kind == Kind::directory) {
     return make(
@@ -113,7 +113,6 @@ void PartialTree::adopt(const Place& from, const Entry& entry) const {
 }
 
 void PartialTree::link(const Place& first_name, const Entry& entry) const {
-  const Activity activity{"link", entry.path()};
   make(entry, [&](const char* name) {
     return linkat(first_name.directory.descriptor(), first_name.name.c_str(), directory_.descriptor(), name,
                   0);
@@ -121,8 +120,7 @@ void PartialTree::link(const Place& first_name, const Entry& entry) const {
 }
 
 void PartialTree::write_whole(const Entry& entry, std::span<const std::byte> content) const {
-  const std::string shown = target_.shown_path(entry.path());
-  const Activity activity{"write", shown};
+  const EntryActivity activity{"write", target_, entry.path()};
   File file = open(entry, O_CREAT | O_EXCL);
   file.write(content, 0);
   seal(std::move(file), entry);
@@ -130,10 +128,13 @@ void PartialTree::write_whole(const Entry& entry, std::span<const std::byte> con
 
 void PartialTree::write_part(const Entry& entry, std::span<const std::byte> content, std::uint64_t offset,
                              bool blank) const {
-  const std::string shown = target_.shown_path(entry.path());
-  const Activity activity{"write", shown};
+  const EntryActivity activity{"write", target_, entry.path()};
   File file = open(entry, entry.is_small() || in_memory_ ? 0 : O_DIRECT);
-  entry.sparse&& blank ? write_around_zeros(file, content, offset) : file.write(content, offset);
+  if (entry.sparse && blank) {
+    write_around_zeros(file, content, offset);
+  } else {
+    file.write(content, offset);
+  }
   // Where the write was buffered after all, this sends it on its way now instead of at the final sync.
   sync_file_range(file.descriptor(), static_cast<off_t>(offset), static_cast<off_t>(content.size()),
                   SYNC_FILE_RANGE_WRITE);
@@ -141,13 +142,9 @@ void PartialTree::write_part(const Entry& entry, std::span<const std::byte> cont
 }
 
 void PartialTree::seal(const Entry& entry) const {
-  File file;
-  {
-    const std::string shown = target_.shown_path(entry.path());
-    const Activity activity{"write", shown};
-    file = open(entry, 0);
-    file.check(ftruncate(file.descriptor(), static_cast<off_t>(entry.size)), "size");
-  }
+  const EntryActivity activity{"write", target_, entry.path()};
+  File file = open(entry, 0);
+  file.check(ftruncate(file.descriptor(), static_cast<off_t>(entry.size)), "size");
   seal(std::move(file), entry);
 }
 

@@ -2,47 +2,44 @@
 
 #include <unistd.h>
 
-#include "datastage/sys/activity.hpp"
+#include <cstdio>
 
 namespace datastage {
 namespace {
 
-void merge_into_place(const Place& from, const Place& to) {
-  bool both_directories = false;
-  bool in_the_way = false;
-  {
-    const Activity activity{"rename into", to.directory.path()};
-    const auto ours = from.directory.status_of(from.name);
-    const auto theirs = to.directory.status_of(to.name);
-    if (!ours) return;
-    both_directories = theirs && ours->kind == Kind::directory && theirs->kind == Kind::directory;
-    in_the_way = theirs && (ours->kind == Kind::directory) != (theirs->kind == Kind::directory);
-    if (!both_directories && !in_the_way) return move_entry(from, to);
-  }
-  if (in_the_way) {
-    remove_tree(to.directory, to.name);
+/// For what rename() will not replace. The old entry ends up in `from`'s directory, and goes with that.
+void exchange_entries(const Place& from, const Place& to, const Status& old) {
+  if (old.kind == Kind::directory) (void)open_up_directory(to.directory, to.name);  // Its ".." changes.
+  const int result = renameat2(from.directory.descriptor(), from.name.c_str(), to.directory.descriptor(),
+                               to.name.c_str(), RENAME_EXCHANGE);
+  if (result == 0 || errno != EINVAL) return to.directory.check(result, "rename to", to.name);
+  remove_tree(to.directory, to.name);  // NFS and older ZFS cannot exchange.
+  move_entry(from, to);
+}
+
+void merge_into_place(const Place& from, const Place& to, const ThreadPool& threads) {
+  threads.check_cancelled();
+  const std::string path = to.directory.path_of(to.name);
+  const Activity activity{"rename to", path};
+  const auto ours = from.directory.status_of(from.name);
+  const auto theirs = to.directory.status_of(to.name);
+  if (!ours) return;
+  if (!theirs || (ours->kind != Kind::directory && theirs->kind != Kind::directory))
     return move_entry(from, to);
-  }
-  const File ours = open_directory(from.directory, from.name);
-  const File theirs = open_up_directory(to.directory, to.name);
-  for (const std::string& name : ours.names()) merge_into_place({ours, name}, {theirs, name});
+  if (ours->kind != theirs->kind) return exchange_entries(from, to, *theirs);
+  const File source = open_directory(from.directory, from.name);
+  const File destination = open_up_directory(to.directory, to.name);
+  for (const std::string& name : source.names())
+    merge_into_place({source, name}, {destination, name}, threads);
 }
-
-bool is_unchanged(const Listed& listed, const Status& status) {
-  if (status.kind != listed.kind) return false;
-  return listed.kind != Kind::file ||
-         (status.size == listed.size && is_truncation_of(status.mtime, listed.mtime));
-}
-
-}  // namespace
 
 void remove_withdrawn(const Workspace& workspace, std::vector<Listed> withdrawn) {
   std::ranges::sort(withdrawn, std::greater{}, &Listed::path);
   TreeCursor cursor = workspace.published();
   for (const Listed& listed : withdrawn) {
-    const Activity activity{"remove", listed.path};
+    const EntryActivity activity{"remove", workspace.target(), listed.path};
     const auto status = cursor.status(listed.path);
-    if (!status || !is_unchanged(listed, *status)) continue;
+    if (!status || !listed.describes(*status)) continue;
     const Place parent = cursor.at(parent_of(listed.path));
     const File directory = open_up_directory(parent.directory, parent.name);
     const std::string name{name_of(listed.path)};
@@ -52,19 +49,33 @@ void remove_withdrawn(const Workspace& workspace, std::vector<Listed> withdrawn)
   }
 }
 
-void publish(const Workspace& workspace, const PartialTree& partial) {
-  const File& state = workspace.state();
-  if (const std::string& source = workspace.target().copy_of; !source.empty()) {
-    const Activity activity{"write to", state.path()};
-    File marker{partial.directory(), state_name::copy_of, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR};
-    marker.write(std::as_bytes(std::span{source}), 0);
-    marker.check(fsync(marker.descriptor()), "sync");
-    move_entry({partial.directory(), state_name::copy_of}, {state, state_name::copy_of});
-  }
+/// Moves one of the state directory's entries there from `partial`.
+void replace_state(const Workspace& workspace, const PartialTree& partial, const char* name) {
+  const Activity activity{"write to", workspace.state().path()};
+  const Place from{partial.directory(), name};
+  const Place to{workspace.state(), name};
+  const auto old = to.directory.status_of(name);
+  old ? exchange_entries(from, to, *old) : move_entry(from, to);
+}
+
+void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
+  const Activity activity{"write to", workspace.state().path()};
+  File marker{partial.directory(), state_name::copy_of, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR};
+  marker.write(std::as_bytes(std::span{workspace.target().copy_of}), 0);
+  marker.check(fsync(marker.descriptor()), "sync");
+  replace_state(workspace, partial, state_name::copy_of);
+}
+
+}  // namespace
+
+void publish(const Workspace& workspace, const PartialTree& partial, std::vector<Listed> withdrawn,
+             const ThreadPool& threads) {
+  if (!workspace.target().copy_of.empty()) note_copy_of(workspace, partial);
   TreeCursor published = workspace.published();
-  merge_into_place({partial.directory(), state_name::tree}, published.at(""));
-  remove_tree(state, state_name::record);
-  move_entry({partial.directory(), state_name::record}, {state, state_name::record});
+  merge_into_place({partial.directory(), state_name::tree}, published.at(""), threads);
+  remove_withdrawn(workspace, std::move(withdrawn));
+  threads.check_cancelled();
+  replace_state(workspace, partial, state_name::record);
 }
 
 void seal_record(const Workspace& workspace) {

@@ -72,18 +72,26 @@ std::uint64_t block_key(const Entry& entry, std::uint64_t block) {
   return digest_of(std::as_bytes(std::span{version}), digest_of(entry.path()));
 }
 
+bool Listed::describes(const Status& found) const {
+  return found.kind == kind &&
+         (kind != Kind::file || (found.size == size && is_truncation_of(found.mtime, mtime)));
+}
+
 Digest find_digest(std::span<const BlockDigest> sorted, std::uint64_t key) {
   const auto found = std::ranges::lower_bound(sorted, key, {}, &BlockDigest::key);
   return found != sorted.end() && found->key == key ? found->digest : unknown_digest;
 }
 
 Record::Record(const File& state_directory, std::size_t lane) : lane_{lane} {
+  const Activity activity{"read the record in", state_directory.path()};
   const auto status = state_directory.status_of(state_name::record);
   if (!status) return;
   sealed_ = status->mtime;
   try {
     state_ = load(open_directory(state_directory, state_name::record)) ? State::valid : State::damaged;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    // Any other error says that the disk is failing, not that the record is of no use.
+    if (std::ranges::count(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, error.code()) == 0) throw;
     state_ = State::damaged;
   }
   if (state_ == State::damaged) parts_.clear();
@@ -93,7 +101,6 @@ bool Record::load(const File& directory) {
   const RecordHeader expected;
   do {
     const File file{directory, lane_file(parts_.size()), O_RDONLY | O_NOFOLLOW | O_NONBLOCK};
-    const Activity activity{"read", file.path()};
     const Status status = file.status();
     if (status.kind != Kind::file || status.size < sizeof(RecordHeader) + sizeof(Digest)) return false;
     Part& part = parts_.emplace_back(Part{Mapping{file.descriptor(), status.size}});
@@ -105,6 +112,7 @@ bool Record::load(const File& directory) {
         whole.substr(body.size()) != packed(chained(0, body))) {
       return false;
     }
+    if (header.digest_count > (body.size() - sizeof header) / sizeof(BlockDigest)) return false;
     stamp_ = {header.lanes, header.request, header.listing};
     part.digests = {reinterpret_cast<const BlockDigest*>(body.data() + sizeof header), header.digest_count};
     part.listing = body.substr(sizeof header + part.digests.size_bytes());
@@ -130,7 +138,7 @@ void Record::for_each_listed(const std::function<void(const Listed&)>& visit) co
   }
 }
 
-void write_record(const File& directory, std::size_t lane, const RecordStamp& stamp, const Share& share,
+void write_record(const File& partial, std::size_t lane, const RecordStamp& stamp, const Share& share,
                   std::span<const Digest> digests) {
   std::vector<BlockDigest> known;
   known.reserve(digests.size());
@@ -143,7 +151,9 @@ void write_record(const File& directory, std::size_t lane, const RecordStamp& st
   }
   std::ranges::sort(known, {}, &BlockDigest::key);
 
-  ChecksummedFile out{{directory, lane_file(lane), O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR}};
+  const Activity activity{"write to", partial.path()};
+  ChecksummedFile out{{open_directory(partial, state_name::record), lane_file(lane),
+                       O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR}};
   out.put(RecordHeader{.lanes = stamp.lanes,
                        .request = stamp.request,
                        .listing = stamp.listing,
@@ -156,8 +166,10 @@ void write_record(const File& directory, std::size_t lane, const RecordStamp& st
   out.close();
 }
 
-Journal::Journal(const File& partial, std::size_t lane)
-    : file_{partial, fmt::format("{}{}", journal_prefix, lane), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR} {}
+Journal::Journal(const File& partial, std::size_t lane) {
+  const Activity activity{"write to", partial.path()};
+  file_ = {partial, fmt::format("{}{}", journal_prefix, lane), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR};
+}
 
 void Journal::append(std::span<const BlockDigest> blocks) {
   const Activity activity{"write", file_.path()};

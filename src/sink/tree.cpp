@@ -93,11 +93,9 @@ void remove_tree(const File& parent, const std::string& name) {
   constexpr int attempts = 8;
   for (int attempt = 1;; ++attempt) {
     try {
-      {
-        const Activity activity{"remove from", parent.path()};
-        const int result = unlinkat(parent.descriptor(), name.c_str(), 0);
-        if (result == 0 || errno != EISDIR) return parent.check(result, "remove", name);
-      }
+      const Activity activity{"remove from", parent.path()};
+      const int result = unlinkat(parent.descriptor(), name.c_str(), 0);
+      if (result == 0 || errno != EISDIR) return parent.check(result, "remove", name);
       const File directory = open_up_directory(parent, name);
       directory.list([&](std::string_view inner) { remove_tree(directory, std::string{inner}); });
       return parent.check(unlinkat(parent.descriptor(), name.c_str(), AT_REMOVEDIR), "remove", name);

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "datastage/sys/activity.hpp"
-
 namespace datastage {
 namespace {
 
@@ -51,10 +49,10 @@ std::optional<std::string> Workspace::leave_probe(std::uint64_t run, const std::
   const Activity activity{"write to", target_.state};
   // Creating a link is atomic on every shared file system, and carries its text with it.
   const std::string name = probe_name(run);
+  probe_ = name;
   const int result = symlinkat(owner.c_str(), state_.descriptor(), name.c_str());
   if (result < 0 && errno == EEXIST) return state_.read_link(name);
   state_.check(result, "write to");
-  probe_ = name;
   return std::nullopt;
 }
 
@@ -77,7 +75,10 @@ bool Workspace::try_lock() {
   return exclusive_ = set_lock(F_RDLCK);
 }
 
-void Workspace::unlock() { exclusive_ = !set_lock(F_UNLCK); }
+void Workspace::unlock() {
+  const Activity activity{"unlock", target_.state};
+  exclusive_ = !set_lock(F_UNLCK);
+}
 
 bool Workspace::join(std::uint64_t run, const std::string& owner) {
   const Activity activity{"open", target_.state};
@@ -103,6 +104,7 @@ void Workspace::begin() {
 }
 
 void Workspace::clean_up() {
+  const Activity activity{"clean up", target_.state};
   if (!probe_.empty()) remove_tree(state_, probe_);
   if (exclusive_) {
     for (const std::string& name : state_.names()) {
@@ -111,8 +113,7 @@ void Workspace::clean_up() {
       if (!lasts) remove_tree(state_, name);
     }
   }
-  const bool unused = state_ && (exclusive_ || set_lock(F_WRLCK)) && state_.names().size() == 1;
-  if (unused) {
+  if (lock_ && (exclusive_ || set_lock(F_WRLCK)) && state_.names().size() <= 1) {
     remove_tree(state_, state_name::lock);
     rmdir(target_.state.c_str());
   }

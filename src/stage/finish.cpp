@@ -1,6 +1,6 @@
 #include "datastage/sink/publish.hpp"
 #include "datastage/stage/staging.hpp"
-#include "datastage/sys/activity.hpp"
+#include "datastage/sys/bits.hpp"
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
@@ -14,6 +14,7 @@ void complete_files(const Staging& staging) {
     const Entry& entry = entries[index];
     if (entry.kind != Kind::file || is_published(standings[index])) return;
     if (const std::uint32_t first = entries.first_name(index); first != index) {
+      const EntryActivity activity{"link", staging.workspace.target(), entry.path()};
       TreeCursor partial = staging.partial.cursor();
       staging.partial.link((is_published(standings[first]) ? published : partial).at(entries[first].path()),
                            entry);
@@ -21,35 +22,36 @@ void complete_files(const Staging& staging) {
       staging.partial.seal(entry);
     }
   };
-  staging.for_each_owned(complete, std::clamp<std::size_t>(entries.owned() / 32, 1, 1024));
+  staging.for_each_owned(complete, 1024);
 }
 
-/// Collective over the crew. What the same command staged last time, but the source no longer has. Without
-/// removing it, nodes that kept a copy would differ from those that did not.
-std::vector<Listed> find_withdrawn(const Staging& staging) {
+/// Whether the same command staged other paths last time. What the source has dropped since must go, or nodes
+/// that kept a copy would differ from those that did not.
+bool listing_has_changed(const Staging& staging) {
   const Record& record = staging.record;
-  std::vector<std::uint64_t> still_there;
-  const bool changed = record.state() == Record::State::valid &&
-                       record.stamp().request == staging.catalog.request &&
-                       record.stamp().listing != staging.catalog.listing;
-  std::size_t number = 0;
-  staging.job.step([&] {
-    if (!changed) return;
-    record.for_each_listed([&](const Listed& listed) {
-      if (number % 64 == 0) still_there.push_back(0);
-      if (staging.share().entries.find(listed.path)) still_there.back() |= std::uint64_t{1} << number % 64;
-      ++number;
-    });
+  return record.state() == Record::State::valid && record.stamp().request == staging.catalog.request &&
+         record.stamp().listing != staging.catalog.listing;
+}
+
+/// For each entry of the record, whether this lane owns it now.
+Bits look_for_listed(const Staging& staging) {
+  Bits owned;
+  if (!listing_has_changed(staging)) return owned;
+  staging.record.for_each_listed([&](const Listed& listed) {
+    owned.push_back(listed.path.empty() || staging.share().entries.find(listed.path));
   });
+  return owned;
+}
+
+/// Collective over the crew. The leader gets the entries of the record that no lane owns.
+std::vector<Listed> find_withdrawn(const Staging& staging, Bits& owned) {
   std::vector<Listed> withdrawn;
-  if (!changed) return withdrawn;
-  staging.job.cluster().crew->reduce(still_there, Reduce::bit_or);
+  if (!listing_has_changed(staging)) return withdrawn;
+  staging.job.cluster().crew->reduce(owned.words(), Reduce::bit_or);
   if (!staging.job.cluster().leads()) return withdrawn;
-  number = 0;
-  record.for_each_listed([&](const Listed& listed) {
-    if ((still_there[number / 64] >> number % 64 & 1U) == 0 && !listed.path.empty())
-      withdrawn.push_back(listed);
-    ++number;
+  std::size_t number = 0;
+  staging.record.for_each_listed([&](const Listed& listed) {
+    if (!owned[number++]) withdrawn.push_back(listed);
   });
   return withdrawn;
 }
@@ -62,7 +64,7 @@ std::string set_final_attributes(const Staging& staging) {
   staging.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
     const Entry& entry = staging.share().entries[index];
     if (entry.kind != Kind::directory && staging.holdings.standings[index] != Standing::retouch) return;
-    const Activity activity{"set the mode of", entry.path()};
+    const EntryActivity activity{"set the mode of", staging.workspace.target(), entry.path()};
     const Place place = published.at(entry.path());
     const Status found = place.directory.status_of(place.name).value_or(Status{});
     try {
@@ -91,6 +93,7 @@ void close_directories(const Workspace& workspace, const std::vector<std::string
   }
   std::ranges::sort(closed, std::greater{});
   for (const auto& [path, mode] : closed) {
+    const EntryActivity activity{"set the mode of", workspace.target(), path};
     TreeCursor published = workspace.published();
     set_mode(published.at(path), mode);
   }
@@ -102,23 +105,23 @@ void finish(const Staging& staging) {
   Job& job = staging.job;
   const Cluster& cluster = job.cluster();
   const Catalog& catalog = staging.catalog;
+  Bits still_there;
   job.step([&] {
     complete_files(staging);
+    still_there = look_for_listed(staging);
     if (!cluster.carries()) return;
-    write_record(open_directory(staging.partial.directory(), state_name::record), cluster.local_rank,
+    write_record(staging.partial.directory(), cluster.local_rank,
                  {static_cast<std::uint32_t>(cluster.lanes), catalog.request, catalog.listing}, catalog.share,
                  staging.holdings.digests);
   });
-  std::vector<Listed> withdrawn = find_withdrawn(staging);
+  std::vector<Listed> withdrawn = find_withdrawn(staging, still_there);
   job.step([&] {
     if (cluster.leads()) staging.partial.sync();
   });
 
   // Every node has every byte on its disk.
   job.step([&] {
-    if (!cluster.leads()) return;
-    remove_withdrawn(staging.workspace, std::move(withdrawn));
-    publish(staging.workspace, staging.partial);
+    if (cluster.leads()) publish(staging.workspace, staging.partial, std::move(withdrawn), job.threads());
   });
   std::string closed;
   job.step([&] { closed = set_final_attributes(staging); });

@@ -55,6 +55,9 @@ std::span<const std::byte> read_copy(const File& copy, Range bytes, std::span<st
 void hash_copy(TreeCursor& tree, const Share& share, const Span& span,
                const std::function<void(std::uint64_t, Digest)>& visit) {
   const File copy = tree.open(share.entries[span.entry].path(), O_RDONLY | O_DIRECT);
+  const Range whole = share.bytes_of(span);  // Where direct I/O is refused, this gets past the cache.
+  posix_fadvise(copy.descriptor(), static_cast<off_t>(whole.begin),
+                static_cast<off_t>(round_up(whole.size(), page_bytes)), POSIX_FADV_DONTNEED);
   for (std::uint32_t skip = 0; skip < span.blocks; skip += blocks_per_local_read) {
     const Span part = span.slice(skip, std::min(blocks_per_local_read, span.blocks - skip));
     const Range bytes = share.bytes_of(part);

@@ -4,6 +4,7 @@
 
 #include "datastage/stage/claim.hpp"
 #include "datastage/stage/suppliers.hpp"
+#include "datastage/sys/bits.hpp"
 
 namespace datastage {
 namespace {
@@ -50,15 +51,14 @@ void move(const Staging& staging, const Conveyor& conveyor, Tally& tally) {
 
 void print_staged(const Staging& staging) {
   const Manifest& entries = staging.share().entries;
-  std::vector<std::uint64_t> copied(divide_up(entries.owned(), 64));
+  Bits copied;
   for (std::uint32_t index = 0; index < entries.owned(); ++index) {
-    if (!is_published(staging.holdings.standings[index]))
-      copied[index / 64] |= std::uint64_t{1} << index % 64;
+    copied.push_back(!is_published(staging.holdings.standings[index]));
   }
-  staging.job.cluster().lane->reduce(copied, Reduce::bit_or);
+  staging.job.cluster().lane->reduce(copied.words(), Reduce::bit_or);
   print_entries(staging.job, entries, [&](std::uint32_t index) -> std::string {
     const Entry& entry = entries[index];
-    if (entry.kind != Kind::file || (copied[index / 64] >> index % 64 & 1U) == 0) return {};
+    if (entry.kind != Kind::file || !copied[index]) return {};
     return fmt::format("STAGE {} bytes={}\n", escaped(staging.workspace.target().shown_path(entry.path())),
                        entry.size);
   });

@@ -21,21 +21,29 @@ struct Bid {
 };
 
 Supplier winner(const Bid& least) {
-  if (least.held == 1) return not_needed;
-  const bool unanimous = least.digest == no_bid - least.inverted_digest;
-  return least.ticket != no_bid && unanimous ? static_cast<Supplier>(least.ticket & INT32_MAX) : from_source;
+  const bool vouched_for = least.ticket != no_bid;
+  const bool disputed = vouched_for && least.digest != no_bid - least.inverted_digest;
+  if (least.held == 1 && !disputed) return not_needed;
+  return vouched_for && !disputed ? static_cast<Supplier>(least.ticket & INT32_MAX) : from_source;
+}
+
+/// Collective over `lane`. The answer for all blocks, if all nodes hold nothing, or all hold the same.
+std::optional<Supplier> common_supplier(Comm& lane, const Holdings& holdings) {
+  const std::uint64_t held = std::ranges::count(holdings.held, 1);
+  const std::uint64_t summary = digest_of(std::as_bytes(std::span{holdings.digests})) >> 1U;
+  std::array most{held, holdings.held.size() - held, summary, no_bid - summary};
+  lane.reduce(most, Reduce::max);
+  const auto [holding, lacking, highest, inverted_lowest] = most;
+  if (holding == 0) return from_source;
+  return lacking == 0 && highest == no_bid - inverted_lowest ? std::optional{not_needed} : std::nullopt;
 }
 
 }  // namespace
 
 std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Holdings& holdings) {
-  std::array<std::uint64_t, 2> anywhere{std::ranges::count(holdings.held, 0) > 0,
-                                        std::ranges::count(holdings.held, 1) > 0};
-  lane.reduce(anywhere, Reduce::max);
-  const auto [lacking, holding] = anywhere;
   std::vector<Supplier> suppliers;
-  if (lacking == 0 || holding == 0) {
-    suppliers.assign(share.blocks, lacking == 0 ? not_needed : from_source);
+  if (const auto common = common_supplier(lane, holdings)) {
+    suppliers.assign(share.blocks, *common);
     return suppliers;
   }
 

@@ -1,11 +1,12 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <unordered_map>
 
 #include "datastage/sink/room.hpp"
+#include "datastage/sink/type_change.hpp"
 #include "datastage/stage/reader.hpp"
-#include "datastage/stage/staging.hpp"
-#include "datastage/sys/activity.hpp"
+#include "datastage/stage/salvage.hpp"
 
 namespace datastage {
 namespace {
@@ -13,65 +14,71 @@ namespace {
 /// Beyond this many new files on a node, one sync of the file system is cheaper than one for each.
 constexpr std::uint64_t most_files_synced_singly = 64;
 
+void refuse_entry_named_as_state(const Staging& staging) {
+  const Target& target = staging.workspace.target();
+  const auto inside = below(target.path, target.state);
+  if (!inside || !staging.share().entries.find(*inside)) return;
+  throw Error{Exit::usage, fmt::format("the source has an entry where datastage keeps its records, {}; "
+                                       "leave it out with --exclude",
+                                       quote(target.state))};
+}
+
 class Surveyor {
  public:
   explicit Surveyor(const Staging& staging)
-      : staging_{staging}, entries_{staging.share().entries}, holdings_{staging.holdings} {}
+      : staging_{staging},
+        entries_{staging.share().entries},
+        holdings_{staging.holdings},
+        salvage_{staging},
+        type_changes_{staging.workspace, staging.record} {
+    for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
+      if (entries_.first_name(index) != index) ++further_names_[entries_.first_name(index)];
+    }
+  }
 
   /// Finds the standing of each entry that this lane owns.
   void judge_entries() {
-    const File& state = staging_.workspace.state();
-    if (const auto left = state.status_of(state_name::salvage); left && !staging_.options.force) {
-      salvage_ = open_directory(state, state_name::salvage);
-      journal_ = Journal::load(salvage_);
-    }
-    if (const auto inside = below(staging_.workspace.target().path, state.path());
-        inside && entries_.find(*inside)) {
-      throw Error{Exit::usage, fmt::format("the source has an entry where datastage keeps its records, {}; "
-                                           "leave it out with --exclude",
-                                           quote(state.path()))};
-    }
     staging_.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
-      const std::string shown = staging_.workspace.target().shown_path(entries_[index].path());
-      const Activity activity{"stat", shown};
-      Standing& standing = holdings_.standings[index];
-      standing = judge(index, published);
-      if (standing == Standing::missing && resume(index)) standing = Standing::resumed;
+      const Entry& entry = entries_[index];
+      const EntryActivity activity{"stat", staging_.workspace.target(), entry.path()};
+      Standing& standing = holdings_.standings[index] = judge(index, published);
+      if (standing != Standing::missing || !entries_.has_content(index)) return;
+      if (const auto allocated = salvage_.adopt(entry)) {
+        standing = Standing::resumed;
+        unfilled_bytes_ += entry.data_bytes() - std::min(entry.data_bytes(), *allocated);
+      }
     });
   }
 
   /// Finds which of the blocks that this lane carries are here, and their digests.
   void check_blocks() {
     const std::vector<Span>& spans = staging_.share().spans;
-    const std::size_t grain = std::clamp<std::size_t>(spans.size() / 64, 1, 256);
-    staging_.job.threads().for_runs(spans.size(), grain, [&](std::size_t begin, std::size_t end) {
-      TreeCursor published = staging_.workspace.published();
-      TreeCursor partial = staging_.partial.cursor();
-      for (const Span& span : std::span{spans}.subspan(begin, end - begin)) {
-        if (is_published(holdings_.standings[span.entry])) check_published(span, published);
-        if (holdings_.standings[span.entry] == Standing::resumed) check_resumed(span, partial);
-      }
-    });
+    const auto check = [&](std::uint32_t at, TreeCursor& published) {
+      const Standing standing = holdings_.standings[spans[at].entry];
+      if (is_published(standing)) look_up_digests(spans[at]);
+      if (standing != Standing::suspect && standing != Standing::resumed) return;
+      const EntryActivity activity{"read", staging_.workspace.target(), entries_[spans[at].entry].path()};
+      standing == Standing::resumed ? salvage_.check(spans[at]) : check_suspect(spans[at], published);
+    };
+    for_each_published(staging_.job.threads(), staging_.workspace, spans.size(), check);
   }
 
   /// What the entries that this lane owns will add to the file system.
   [[nodiscard]] Room room_needed() const {
-    Room room;
+    Room room{unfilled_bytes_};
     for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
       if (holdings_.standings[index] != Standing::missing) continue;
       room.inodes += entries_.first_name(index) == index ? 1 : 0;
       room.bytes += entries_.has_content(index) ? round_up(entries_[index].data_bytes(), page_bytes) : 0;
     }
-    room.bytes += unfilled_bytes_;
     return room;
   }
 
  private:
+  /// A run that was killed as it published has its digests in the journal only.
   [[nodiscard]] Digest known_digest(const Entry& entry, std::uint64_t block) const {
-    const std::uint64_t key = block_key(entry, block);
-    // A run that was killed as it published has its digests in the journal only.
-    const Digest journaled = find_digest(journal_, key);
-    return journaled != unknown_digest ? journaled : staging_.record.digest(key);
+    const Digest journaled = salvage_.digest(entry, block);
+    return journaled != unknown_digest ? journaled : staging_.record.digest(block_key(entry, block));
   }
 
   /// The first block with data stands for the file; a file without any has nothing to get wrong.
@@ -81,119 +88,68 @@ class Surveyor {
     return first ? known_digest(entry, *first) != unknown_digest : entry.size == 0;
   }
 
-  Standing judge(std::uint32_t index, TreeCursor& published) const {
+  Standing judge(std::uint32_t index, TreeCursor& published) {
     const Entry& entry = entries_[index];
-    const auto found = published.status(entry.path());
-    if (!found) return Standing::missing;
-    if (found->kind != entry.kind) {
-      refuse_if_precious(entry, *found, published);
-      return Standing::missing;
+    const EntryMatch copy = compare_entry(entries_, index, published);
+    if (copy.mismatch == Mismatch::kind) {
+      type_changes_.require_harmless(entry, copy.found,
+                                     below_operand(staging_.dataset.operands, entry).empty());
     }
+    if (copy.mismatch != Mismatch::none && copy.mismatch != Mismatch::mode) return Standing::missing;
     if (entry.kind == Kind::directory) return Standing::current;
     if (staging_.options.force || staging_.record.state() == Record::State::damaged) return Standing::missing;
-    if (entry.kind == Kind::link) {
-      const Place place = published.at(entry.path());
-      if (place.directory.read_link(place.name) != entry.detail()) return Standing::missing;
-      return is_truncation_of(found->mtime, entry.mtime()) ? Standing::current : Standing::missing;
-    }
-    if (const std::uint32_t first = entries_.first_name(index); first != index) {
-      const auto other = staging_.workspace.published().status(entries_[first].path());
-      return other && other->inode == found->inode ? Standing::current : Standing::missing;
-    }
-    return judge_file(entry, *found);
+    if (!entries_.has_content(index)) return Standing::current;
+
+    const Standing standing = judge_file(index, copy.found);
+    const bool filled_in = standing == Standing::suspect && entry.sparse && !has_its_holes(entry, published);
+    return filled_in ? Standing::missing : standing;
   }
 
-  [[nodiscard]] Standing judge_file(const Entry& entry, const Status& found) const {
-    // On a coarse clock two versions can have one mtime, so only the record can tell which this is.
-    const bool same_time =
-        found.mtime == entry.mtime() || (is_truncation_of(found.mtime, entry.mtime()) && is_recorded(entry));
-    if (found.size != entry.size || !same_time) return Standing::missing;
-    const bool touched = found.ctime > staging_.record.sealed();
-    if (found.mode == entry.mode) return touched ? Standing::suspect : Standing::current;
-    // A chmod in place would also reach whatever other names somebody has given the file.
-    return touched || (found.names > 1 && entry.link_group == 0) ? Standing::missing : Standing::retouch;
-  }
-
-  /// cp replaces no directory by a file, nor a file by a directory. datastage does, where it staged them.
-  void refuse_if_precious(const Entry& entry, const Status& found, TreeCursor& published) const {
-    const bool is_directory = found.kind == Kind::directory;
-    if (is_directory == (entry.kind == Kind::directory) || found.kind == Kind::link) return;
-    bool replaceable = false;
-    if (below_operand(staging_.dataset.operands, entry).empty()) {
-      staging_.record.for_each_listed([&](const Listed& listed) {
-        replaceable |= listed.path == entry.path() && listed.kind == found.kind;
-      });
-    } else {
-      replaceable = staging_.record.state() != Record::State::absent || !is_directory ||
-                    published.open(entry.path(), O_PATH).names().empty();
-    }
-    if (replaceable) return;
-    throw Error{
-        Exit::usage,
-        fmt::format("cannot overwrite the {}directory {} with a {}directory", is_directory ? "" : "non-",
-                    quote(staging_.workspace.target().shown_path(entry.path())), is_directory ? "non-" : "")};
-  }
-
-  /// Takes a file over from a killed run, if that run wrote any of this version.
-  bool resume(std::uint32_t index) {
+  [[nodiscard]] Standing judge_file(std::uint32_t index, const Status& found) const {
     const Entry& entry = entries_[index];
-    if (journal_.empty() || !entries_.has_content(index)) return false;
-    bool journaled = false;
-    entry.for_each_data_range([&](Range blocks) {
-      for (std::uint64_t block = blocks.begin; block < blocks.end && !journaled; ++block) {
-        journaled = find_digest(journal_, block_key(entry, block)) != unknown_digest;
-      }
-    });
-    TreeCursor salvaged{salvage_, state_name::tree};
-    const auto left = journaled ? salvaged.status(entry.path()) : std::nullopt;
-    if (!left || left->kind != Kind::file) return false;
-    staging_.partial.adopt(salvaged.at(entry.path()), entry);
-    unfilled_bytes_ += entry.data_bytes() - std::min(entry.data_bytes(), left->allocated_bytes);
-    return true;
+    // On a coarse clock two versions can have one mtime, so only the record can tell which this is.
+    if (found.mtime != entry.mtime() && !is_recorded(entry)) return Standing::missing;
+    if (found.ctime > staging_.record.sealed()) {
+      return found.mode == entry.mode ? Standing::suspect : Standing::missing;
+    }
+    // The source has parted names that were staged as one file. A chmod in place would reach them all.
+    const auto further = further_names_.find(index);
+    if (found.names > 1 + (further == further_names_.end() ? 0 : further->second)) return Standing::missing;
+    return found.mode == entry.mode ? Standing::current : Standing::retouch;
   }
 
-  void check_published(const Span& span, TreeCursor& published) {
-    bool any_known = false;
+  static bool has_its_holes(const Entry& entry, TreeCursor& published) try {
+    return holes_are_zero(entry, published);
+  } catch (const Error&) {
+    return false;
+  }
+
+  void look_up_digests(const Span& span) {
     for (std::uint32_t block = 0; block < span.blocks; ++block) {
       holdings_.held[span.index + block] = 1;
       holdings_.digests[span.index + block] = known_digest(entries_[span.entry], span.first_block + block);
-      any_known |= holdings_.digests[span.index + block] != unknown_digest;
-    }
-    if (holdings_.standings[span.entry] != Standing::suspect || !any_known) return;
-    try {
-      hash_copy(published, staging_.share(), span, [&](std::uint64_t index, Digest digest) {
-        const Digest known = holdings_.digests[index];
-        if (known != unknown_digest && known != digest) holdings_.distrust(span.entry);
-      });
-    } catch (const Error&) {
-      holdings_.distrust(span.entry);
     }
   }
 
-  void check_resumed(const Span& span, TreeCursor& partial) {
-    const auto key_of = [&](std::uint64_t index) {
-      return block_key(entries_[span.entry], span.first_block + index - span.index);
-    };
-    Span written = span;
-    while (written.blocks > 0 &&
-           find_digest(journal_, key_of(span.index + written.blocks - 1)) == unknown_digest) {
-      --written.blocks;
-    }
-    std::vector<BlockDigest> intact;
-    hash_copy(partial, staging_.share(), written, [&](std::uint64_t index, Digest digest) {
-      if (find_digest(journal_, key_of(index)) != digest) return;
-      holdings_.held[index] = 1;
-      holdings_.digests[index] = digest;
-      intact.push_back({key_of(index), digest});
+  void check_suspect(const Span& span, TreeCursor& published) try {
+    const auto known = std::span{holdings_.digests}.subspan(span.index, span.blocks);
+    if (std::ranges::count(known, unknown_digest) == span.blocks) return;
+    bool intact = true;
+    hash_copy(published, staging_.share(), span, [&](std::uint64_t index, Digest found) {
+      staging_.job.threads().check_cancelled();
+      intact &= holdings_.digests[index] == unknown_digest || holdings_.digests[index] == found;
     });
-    staging_.journal.append(intact);
+    if (!intact) holdings_.distrust(span.entry);
+  } catch (const Error&) {
+    holdings_.distrust(span.entry);
   }
 
   const Staging& staging_;
   const Manifest& entries_;
   Holdings& holdings_;
-  File salvage_;
-  std::vector<BlockDigest> journal_;
+  const Salvage salvage_;
+  TypeChanges type_changes_;
+  std::unordered_map<std::uint32_t, std::uint64_t> further_names_;  ///< How many, by first name.
   std::atomic<std::uint64_t> unfilled_bytes_{0};
 };
 
@@ -202,21 +158,31 @@ class Surveyor {
 void survey(const Staging& staging, std::uint64_t buffer_bytes) {
   Job& job = staging.job;
   Comm& crew = *job.cluster().crew;
-  Surveyor surveyor{staging};
-  job.step([&] { surveyor.judge_entries(); });
+  std::unique_ptr<Surveyor> surveyor;
+  job.step([&] {
+    refuse_entry_named_as_state(staging);
+    surveyor = std::make_unique<Surveyor>(staging);
+    surveyor->judge_entries();
+  });
   staging.holdings.reconcile(crew);
-  job.step([&] { surveyor.check_blocks(); });
+  job.step([&] { surveyor->check_blocks(); });
   staging.holdings.reconcile(crew);
 
-  const Room room = surveyor.room_needed();
-  const auto unpublished = std::ranges::count_if(staging.holdings.standings, std::not_fn(is_published));
-  std::array<std::uint64_t, 4> sums{room.bytes, room.inodes, buffer_bytes,
-                                    static_cast<std::uint64_t>(unpublished)};
+  const Room room = surveyor->room_needed();
+  const std::uint64_t unpublished =
+      std::ranges::count_if(staging.holdings.standings, std::not_fn(is_published));
+  std::array sums{room.bytes, room.inodes, buffer_bytes, unpublished};
   crew.reduce(sums, Reduce::sum);
   staging.partial.sync_each_file(sums[3] <= most_files_synced_singly);
   job.step([&] {
     if (!job.cluster().leads()) return;
     const Workspace& workspace = staging.workspace;
+    if (staging.record.state() == Record::State::damaged && !staging.options.job.quiet) {
+      say(
+          fmt::format("datastage: warning: {}: the record in {} is damaged or of an unknown version; staging "
+                      "everything again",
+                      escaped(node_name()), quote(workspace.target().state)));
+    }
     remove_tree(workspace.state(), state_name::salvage);
     require_room(workspace.state(), workspace.target().shown, {sums[0], sums[1]}, sums[2]);
   });

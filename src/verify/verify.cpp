@@ -4,25 +4,49 @@
 
 #include <array>
 
-#include "datastage/sink/workspace.hpp"
-#include "datastage/sys/activity.hpp"
+#include "datastage/stage/local_copy.hpp"
+#include "datastage/sys/bits.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
 namespace {
 
-constexpr std::size_t most_differences_shown = 200;
+/// How many findings are named. With -v it is as many as rank 0 can safely gather.
+std::size_t findings_shown(const Options& options, const Cluster& cluster) {
+  return options.verbose ? 4'000'000 / cluster.world.size() : 200;
+}
 
 std::string_view kind_name(Kind kind) {
   constexpr std::array names{"file", "directory", "link", "special file"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
+std::string describe(const Entry& entry, const EntryMatch& copy) {
+  switch (copy.mismatch) {
+    case Mismatch::none: break;
+    case Mismatch::missing: return "is missing";
+    case Mismatch::kind:
+      return fmt::format("is a {}, not a {}", kind_name(copy.found.kind), kind_name(entry.kind));
+    case Mismatch::link_text:
+      return fmt::format("points to {}, not {}", quote(copy.link_text), quote(entry.detail()));
+    case Mismatch::size: return fmt::format("has {} bytes, not {}", copy.found.size, entry.size);
+    case Mismatch::hard_link: return "is no longer a hard link";
+    case Mismatch::mtime: return "differs in mtime";
+    case Mismatch::mode: return fmt::format("has mode {:04o}, not {:04o}", copy.found.mode, entry.mode);
+  }
+  return {};
+}
+
 class Verifier {
  public:
-  Verifier(Job& job, const Share& share, const Workspace& workspace)
-      : job_{job}, share_{share}, workspace_{workspace}, holdings_{share} {}
+  Verifier(Job& job, const Share& share, const Workspace& workspace, std::size_t shown)
+      : differences{shown},
+        extras{shown},
+        job_{job},
+        share_{share},
+        workspace_{workspace},
+        holdings_{share} {}
 
   /// Hashes this node's part of the lane's share at the source, as staging would read it.
   void hash_source(const Options& options, const Dataset& dataset, Volume& volume) {
@@ -52,10 +76,10 @@ class Verifier {
   void compare() {
     const Cluster& cluster = job_.cluster();
     cluster.lane->reduce(holdings_.digests, Reduce::bit_or);
-    job_.step([&] { with_cursor(share_.entries.owned(), &Verifier::compare_entry); });
+    job_.step([&] { for_each(share_.entries.owned(), &Verifier::check_entry); });
     holdings_.reconcile(*cluster.crew);
     const std::vector<Standing> before = holdings_.standings;
-    job_.step([&] { with_cursor(share_.spans.size(), &Verifier::compare_span); });
+    job_.step([&] { for_each(share_.spans.size(), &Verifier::check_span); });
     holdings_.reconcile(*cluster.crew);
     for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
       if (holdings_.standings[index] != before[index])
@@ -66,36 +90,26 @@ class Verifier {
   /// Collective over the world. Each lane lists the directories that it owns, and asks all lanes about the
   /// names.
   void find_extras() {
-    std::string names;
-    job_.step([&] {
-      with_cursor(share_.entries.owned(), &Verifier::list_directory);
-      names = std::move(unknown_);
-    });
-    const std::vector<std::string> asked = job_.cluster().crew->all_gather(names);
+    job_.step([&] { for_each(share_.entries.owned(), &Verifier::list_directory); });
+    const std::vector<std::string> asked = job_.cluster().crew->all_gather(unknown_);
     std::vector<std::string_view> paths;
     for (const std::string& part : asked) {
       for (Unpacker unpack{part}; !unpack.empty();) unpack(paths.emplace_back());
     }
-    std::vector<std::uint64_t> known(paths.size());
-    std::ranges::transform(paths, known.begin(),
-                           [&](auto path) { return share_.entries.find(path).has_value(); });
-    job_.cluster().crew->reduce(known, Reduce::max);
+    Bits known;
+    for (const std::string_view path : paths) known.push_back(share_.entries.find(path).has_value());
+    job_.cluster().crew->reduce(known.words(), Reduce::bit_or);
     for (std::size_t at = 0; at < paths.size() && job_.cluster().leads(); ++at) {
-      if (known[at] == 0) note(extras, paths[at], "is extra");
+      if (!known[at]) note(extras, paths[at], "is extra");
     }
   }
 
-  Problems differences{most_differences_shown};
-  Problems extras{most_differences_shown};
+  Problems differences;
+  Problems extras;
 
  private:
-  void with_cursor(std::size_t count, void (Verifier::*work)(std::uint32_t, TreeCursor&)) {
-    job_.threads().for_runs(count, std::clamp<std::size_t>(count / 256, 1, 256),
-                            [&](std::size_t begin, std::size_t end) {
-                              TreeCursor cursor = workspace_.published();
-                              for (std::size_t index = begin; index < end; ++index)
-                                std::invoke(work, this, static_cast<std::uint32_t>(index), cursor);
-                            });
+  void for_each(std::size_t count, void (Verifier::*work)(std::uint32_t, TreeCursor&)) {
+    for_each_published(job_.threads(), workspace_, count, std::bind_front(work, this));
   }
 
   void note(Problems& problems, std::string_view path, std::string_view what) {
@@ -103,85 +117,59 @@ class Verifier {
                              quote(workspace_.target().shown_path(path)), what));
   }
 
-  [[nodiscard]] std::string difference(std::uint32_t index, TreeCursor& cursor) const {
+  void check_entry(std::uint32_t index, TreeCursor& published) {
     const Entry& entry = share_.entries[index];
-    const auto found = cursor.status(entry.path());
-    if (!found) return "is missing";
-    if (found->kind != entry.kind)
-      return fmt::format("is a {}, not a {}", kind_name(found->kind), kind_name(entry.kind));
-    if (entry.kind == Kind::link) {
-      const Place place = cursor.at(entry.path());
-      const std::string text = place.directory.read_link(place.name);
-      return text == entry.detail() ? ""
-                                    : fmt::format("points to {}, not {}", quote(text), quote(entry.detail()));
+    const Target& target = workspace_.target();
+    const EntryActivity activity{"stat", target, entry.path()};
+    std::string finding;
+    try {
+      const EntryMatch copy = compare_entry(share_.entries, index, published);
+      // The root may be a scratch directory whose mode is not the user's to set.
+      if (copy.mismatch == Mismatch::mode && entry.path().empty() && below(target.path, target.state)) return;
+      finding = describe(entry, copy);
+      if (finding.empty() && entry.sparse && !holes_are_zero(entry, published))
+        finding = "differs in content";
+    } catch (const Error& error) {
+      finding = fmt::format("is unreadable: {}", error.what());
     }
-    if (entry.kind == Kind::file && found->size != entry.size) {
-      return fmt::format("has {} bytes, not {}", found->size, entry.size);
-    }
-    if (const std::uint32_t first = share_.entries.first_name(index); first != index) {
-      const auto other = workspace_.published().status(share_.entries[first].path());
-      return other && other->inode == found->inode ? "" : "is no longer a hard link";
-    }
-    if (entry.sparse && !holes_are_zero(entry, cursor.open(entry.path(), O_RDONLY | O_DIRECT)))
-      return "differs in content";
-    if (entry.kind == Kind::file && !is_truncation_of(found->mtime, entry.mtime())) return "differs in mtime";
-    // The root may be a scratch directory whose mode is not the user's to set.
-    const bool exempt =
-        entry.kind == Kind::directory &&
-        below(workspace_.target().path + std::string{entry.path()}, workspace_.target().state);
-    return found->mode == entry.mode || exempt
-               ? ""
-               : fmt::format("has mode {:04o}, not {:04o}", found->mode, entry.mode);
-  }
-
-  static bool holes_are_zero(const Entry& entry, const File& copy) {
-    std::vector<Range> in_source;
-    entry.for_each_data_range([&](Range blocks) { in_source.push_back(blocks); });
-    for (const Range& blocks : blocks_covering(copy.data_ranges(entry.size))) {
-      for (std::uint64_t block = blocks.begin; block < blocks.end; ++block) {
-        const auto data = std::ranges::upper_bound(in_source, block, {}, &Range::end);
-        if (data != in_source.end() && data->begin <= block) continue;
-        const auto content = read_copy(copy, entry.bytes_of({block, block + 1}), thread_scratch(block_bytes));
-        if (std::ranges::any_of(content, [](std::byte byte) { return byte != std::byte{}; })) return false;
-      }
-    }
-    return true;
-  }
-
-  void compare_entry(std::uint32_t index, TreeCursor& cursor) {
-    const std::string_view path = share_.entries[index].path();
-    const std::string what = difference(index, cursor);
-    if (what.empty()) return;
-    note(differences, path, what);
+    if (finding.empty()) return;
+    note(differences, entry.path(), finding);
     holdings_.distrust(index);
   }
 
-  void compare_span(std::uint32_t at, TreeCursor& cursor) {
+  void check_span(std::uint32_t at, TreeCursor& published) {
     const Span& span = share_.spans[at];
     if (!is_published(holdings_.standings[span.entry])) return;
+    const EntryActivity activity{"read", workspace_.target(), share_.entries[span.entry].path()};
     bool same = true;
     try {
-      hash_copy(cursor, share_, span,
-                [&](std::uint64_t index, Digest digest) { same &= digest == holdings_.digests[index]; });
+      hash_copy(published, share_, span, [&](std::uint64_t index, Digest digest) {
+        job_.threads().check_cancelled();
+        same &= digest == holdings_.digests[index];
+      });
     } catch (const Error& error) {
       note(differences, share_.entries[span.entry].path(), fmt::format("is unreadable: {}", error.what()));
     }
     if (!same) holdings_.distrust(span.entry);
   }
 
-  void list_directory(std::uint32_t index, TreeCursor& cursor) {
+  void list_directory(std::uint32_t index, TreeCursor& published) {
     const Entry& entry = share_.entries[index];
-    if (entry.kind != Kind::directory ||
-        cursor.status(entry.path()).value_or(Status{}).kind != Kind::directory)
-      return;
-    Activity activity{"list", entry.path()};
+    if (entry.kind != Kind::directory) return;
+    const Target& target = workspace_.target();
+    const std::string shown = target.shown_path(entry.path());
+    Activity activity{"list", shown};
+    if (published.status(entry.path()).value_or(Status{}).kind != Kind::directory) return;
     std::string names;
-    cursor.open(entry.path(), O_PATH).list([&](std::string_view name) {
-      const std::string path = joined(entry.path(), name);
-      activity.renew();
-      if (!share_.entries.find(path) && workspace_.target().path + path != workspace_.target().state)
-        pack(names, path);
-    });
+    try {
+      published.open(entry.path(), O_PATH).list([&](std::string_view name) {
+        const std::string path = joined(entry.path(), name);
+        activity.renew();
+        if (!share_.entries.find(path) && target.path + path != target.state) pack(names, path);
+      });
+    } catch (const Error& error) {
+      note(differences, entry.path(), fmt::format("is unreadable: {}", error.what()));
+    }
     const std::lock_guard lock{mutex_};
     unknown_ += names;
   }
@@ -194,6 +182,31 @@ class Verifier {
   std::string unknown_;
 };
 
+/// Collective over the world. Returns whether every copy is right.
+bool report_findings(Job& job, Verifier& verifier) {
+  const Cluster& cluster = job.cluster();
+  Bits hosts_with_differences;
+  for (int node = 0; node < cluster.nodes(); ++node) {
+    hosts_with_differences.push_back(node == cluster.node && verifier.differences.count() > 0);
+  }
+  verifier.extras.combine(cluster.world);
+  verifier.differences.combine(cluster.world);
+  if (verifier.extras.count() > 0) job.inform(verifier.extras.lines("datastage: "));
+  if (verifier.differences.count() == 0) return true;
+
+  cluster.world.reduce(hosts_with_differences.words(), Reduce::bit_or);
+  if (cluster.world.rank() != 0) return false;
+  std::vector<std::string> hosts;
+  for (int node = 0; node < cluster.nodes(); ++node) {
+    if (hosts_with_differences[node]) hosts.push_back(cluster.hosts[node]);
+  }
+  say(fmt::format(
+      "{}\ndatastage: differences from the source: {}, on {}; -v names each, and staging with -f "
+      "replaces them",
+      verifier.differences.lines("datastage: "), verifier.differences.count(), format_hosts(hosts)));
+  return false;
+}
+
 }  // namespace
 
 bool verify(Job& job, const Options& options, Tally& tally) {
@@ -205,7 +218,8 @@ bool verify(Job& job, const Options& options, Tally& tally) {
   tally.bytes = tally.moved_bytes = catalog.bytes;
 
   job.enter_phase("verify");
-  Verifier verifier{job, catalog.share, workspace};
+  job.set_subject(workspace.target().shown);
+  Verifier verifier{job, catalog.share, workspace, findings_shown(options, job.cluster())};
   job.step([&] {
     workspace.open_read_only();
     verifier.hash_source(options, dataset, tally.volume);
@@ -213,15 +227,7 @@ bool verify(Job& job, const Options& options, Tally& tally) {
   verifier.compare();
   verifier.find_extras();
 
-  Comm& world = job.cluster().world;
-  verifier.extras.combine(world);
-  verifier.differences.combine(world);
-  if (verifier.extras.count() > 0) job.inform(verifier.extras.lines("datastage: "));
-  if (verifier.differences.count() > 0 && world.rank() == 0) {
-    say(fmt::format("{}\ndatastage: {} entries differ from the source; stage again with -f to replace them",
-                    verifier.differences.lines("datastage: "), verifier.differences.count()));
-  }
-  return verifier.differences.count() == 0;
+  return report_findings(job, verifier);
 }
 
 }  // namespace datastage

@@ -51,7 +51,7 @@ class PartialTree {
 
   const Target& target_;
   File directory_;
-  bool in_memory_;
+  bool in_memory_ = false;
   bool sync_each_ = false;
 };
 

@@ -26,6 +26,9 @@ struct Listed {
   std::uint64_t size = 0;
   Timestamp mtime;
   std::string_view path;
+
+  /// Whether what was `found` at that path is still as it was staged.
+  [[nodiscard]] bool describes(const Status& found) const;
 };
 
 /// What is the same for all lanes' files of a record.
@@ -67,8 +70,8 @@ class Record {
   std::vector<Part> parts_;
 };
 
-/// Writes one lane's file into `directory`. `digests` has one element for each block of `share`.
-void write_record(const File& directory, std::size_t lane, const RecordStamp& stamp, const Share& share,
+/// Writes one lane's file of the next record. `digests` has one element for each block of `share`.
+void write_record(const File& partial, std::size_t lane, const RecordStamp& stamp, const Share& share,
                   std::span<const Digest> digests);
 
 /// The digests of the blocks that one rank has written so far. It is never synced and never trusted: a run

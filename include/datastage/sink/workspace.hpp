@@ -6,6 +6,7 @@
 
 #include "datastage/sink/target.hpp"
 #include "datastage/sink/tree.hpp"
+#include "datastage/sys/activity.hpp"
 
 namespace datastage {
 
@@ -19,6 +20,17 @@ inline constexpr const char* salvage = "salvage";  // What a killed run left as 
 inline constexpr const char* tree = "tree";        // Inside either of those two.
 inline constexpr const char* probe_prefix = "probe-";
 }  // namespace state_name
+
+/// An Activity on an entry of the staged tree, under the name that the user knows.
+class EntryActivity {
+ public:
+  EntryActivity(std::string_view operation, const Target& target, std::string_view staged)
+      : shown_{target.shown_path(staged)}, activity_{operation, shown_} {}
+
+ private:
+  std::string shown_;
+  Activity activity_;
+};
 
 /// A Target's state directory, which only its owner can enter, and the lock on it.
 class Workspace {

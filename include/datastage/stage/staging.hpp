@@ -4,6 +4,7 @@
 #include "datastage/sink/record.hpp"
 #include "datastage/stage/catalog.hpp"
 #include "datastage/stage/holdings.hpp"
+#include "datastage/stage/local_copy.hpp"
 
 namespace datastage {
 
@@ -22,13 +23,8 @@ struct Staging {
   [[nodiscard]] const Share& share() const { return catalog.share; }
 
   /// Calls `visit(index, published)` for each entry that this lane owns, on the job's threads.
-  void for_each_owned(const std::function<void(std::uint32_t, TreeCursor&)>& visit,
-                      std::size_t grain = 256) const {
-    job.threads().for_runs(share().entries.owned(), grain, [&](std::size_t begin, std::size_t end) {
-      TreeCursor published = workspace.published();
-      for (std::size_t index = begin; index < end; ++index)
-        visit(static_cast<std::uint32_t>(index), published);
-    });
+  void for_each_owned(const VisitIndex& visit, std::size_t longest_run = 256) const {
+    for_each_published(job.threads(), workspace, share().entries.owned(), visit, longest_run);
   }
 };
 
