@@ -1,0 +1,145 @@
+"""A seeded campaign: a random tree, layout and fault at a random moment, then a second run.
+
+usage: campaign.py ROUNDS [FIRST_SEED]
+"""
+
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from faults import Solo, assert_staged, stage
+from harness import KIB, MIB, Cluster, make_tree, snapshot
+
+SIZES = [0, 1, 100, 4095, 4097] * 3 + [256 * KIB, 256 * KIB + 1, MIB, MIB + 1, 3 * MIB + 7]
+ANY_CALL = "path={nodes}/ rank={rank} after={calls}"
+SOURCE_READ = "call=pread path={source}/ after={few}"
+
+# Each fault's rule, and the statuses that it may cause. None stands for the launcher's own.
+FAULTS = {
+    "read error": (SOURCE_READ + " do=EIO", {3}),
+    "source changes": (SOURCE_READ + " times=1 do=truncate value=2", {3}),
+    "destination error": (ANY_CALL + " times=1 do=EIO", {4}),
+    "disk full": ("call=pwrite,mkdirat,fsync,syncfs path={nodes}/ rank={rank} after={few} do=ENOSPC", {4}),
+    "damage in transit": ("call=MPI_Iallgatherv rank={rank} do=flip", {5}),
+    "SIGTERM or SIGINT": (ANY_CALL + " times=1 do=signal value={polite}", {5}),
+    "one rank killed": (ANY_CALL + " do=signal value=9", None),
+    "all ranks killed": (ANY_CALL + " do=signal-job value=9", None),
+    "one rank stopped": (ANY_CALL + f" times=1 do=signal value={signal.SIGSTOP:d}", {5}),
+    "hung file system": (ANY_CALL + " do=hang", {5}),
+}
+STALLS = {"one rank stopped", "hung file system"}
+NEED_PEERS = {"damage in transit", "one rank stopped"}
+
+
+def fault_of(seed):
+    return list(FAULTS)[seed % len(FAULTS)]
+
+
+def grow(source, dice, count):
+    """Adds entries, or replaces whatever has their names."""
+    for _ in range(count):
+        folder = dice.choice([source, *find(source, Path.is_dir)])
+        path = folder / dice.choice("abcdefghijkl")
+        remove(path)
+        files = find(source, Path.is_file)
+        kind = dice.choice(["file"] * 5 + ["directory"] * 2 + ["sparse", "link", "hard link"])
+        if kind == "directory":
+            path.mkdir()
+        elif kind == "link":
+            path.symlink_to(".")
+        elif kind == "hard link" and files:
+            os.link(dice.choice(files), path)
+        else:
+            make_tree(folder, {path.name: dice.choice(SIZES)}, seed=dice.random())
+            if kind == "sparse":
+                os.truncate(path, 2 * MIB)
+            path.chmod(dice.choice([0o644, 0o600, 0o444, 0o755]))
+
+
+def find(root, test):
+    return sorted(path for path in root.rglob("*") if test(path) and not path.is_symlink())
+
+
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+
+
+def lay_out(root, nodes, dice):
+    choices = dice.choice([[1], [1], [2], [1, 2]])
+    ranks = [dice.choice(choices) for _ in range(nodes)]
+    return Solo(root) if ranks == [1] else Cluster(root, ranks, cyclic=dice.random() < 0.5)
+
+
+def play(seed, root):
+    """Plays one round. Returns how the run with the fault ended."""
+    dice = random.Random(seed)
+    name = fault_of(seed)
+    source = make_tree(root / "source", {"first": 2 * MIB}, seed)
+    grow(source, dice, dice.choice([5, 10, 20, 20, 120]))
+    nodes = dice.choice([2, 2, 3, 4] if name in NEED_PEERS else [1, 1, 2, 2, 3])
+    cluster = lay_out(root / "nodes", nodes, dice)
+
+    versions = [snapshot(source, attributes=False)]
+    warm = [node for node in cluster.nodes if dice.random() < 0.5]
+    for node in warm:
+        stage(Solo(root / "nodes"), source, operands=["-rT", source, node / "data"])
+    if dice.random() < 0.7 or len(warm) == nodes:
+        remove(dice.choice(sorted(source.iterdir())))
+        grow(source, dice, 6)
+    versions.append(snapshot(source, attributes=False))
+
+    rule, statuses = FAULTS[name]
+    rule = rule.format(nodes=cluster.root, source=source, rank=dice.randrange(len(cluster.placement)),
+                       calls=int(200 * dice.random() ** 2), few=dice.randrange(4),
+                       polite=dice.choice([2, 15]))
+    timeout = 1 if name in STALLS else 60
+    run = stage(cluster, source, "--timeout", timeout, "-b", "1M", rules=[rule], status=None)
+    run.assert_all_ended()
+    struck = any(event.action not in ("start", "count") for event in run.events())
+    if run.status == 0:
+        cluster.assert_copies(source, "data")
+    else:
+        assert struck or name in STALLS, run.stderr
+        assert statuses is None or run.status in statuses, f"exit {run.status}: {run.stderr}"
+    for node in cluster.nodes:
+        found = snapshot(node / "data", attributes=False) if (node / "data").exists() else {}
+        for path, entry in found.items():
+            assert entry in [version.get(path) for version in versions], f"{node.name}: {path} is partial"
+        assert node not in warm or versions[0].keys() & versions[1].keys() <= found.keys(), "lost an entry"
+
+    cluster = lay_out(root / "nodes", nodes, dice)
+    stage(cluster, source)
+    assert_staged(cluster, source)
+    return "failed cleanly" if run.status != 0 else "harmless" if struck else "not reached"
+
+
+def play_apart(seed):
+    with tempfile.TemporaryDirectory() as root:
+        try:
+            ending = play(seed, Path(root).resolve())
+        except Exception:
+            traceback.print_exc()
+            ending = "WRONG"
+    print(f"seed {seed}: {fault_of(seed)}: {ending}", flush=True)
+    return fault_of(seed), ending
+
+
+def main(rounds, first_seed=0):
+    with ThreadPoolExecutor(2) as pool:
+        counts = Counter(pool.map(play_apart, range(first_seed, first_seed + rounds)))
+    columns = ["failed cleanly", "harmless", "not reached", "WRONG"]
+    print(f"{'fault':20}", *(f"{column:>15}" for column in columns))
+    for name in FAULTS:
+        print(f"{name:20}", *(f"{counts[name, column]:15}" for column in columns))
+    return any(counts[name, "WRONG"] for name in FAULTS)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
