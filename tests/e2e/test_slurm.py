@@ -11,11 +11,12 @@ PLACEMENTS = {"block": "-N3 --ntasks-per-node 2 -m block", "cyclic": "-N3 --ntas
               "uneven": "-N3 -n5"}
 
 # `submit OPTION... SCRIPT ARG...` starts job 1, whose output goes to the file `log`.
+# `resume` shortens the wait after a requeue; nodes refuse a restart within the same second.
 PRELUDE = """
 eval "$(slurm-up)"
 submit() { sbatch --quiet --output log "$@"; }
 await() { until [[ $(scontrol -o show job 1) =~ JobState=($1) ]]; do sleep 0.2; done; }
-resume() { await 'PENDING.*Restarts=1|FAILED'; scontrol update JobId=1 StartTime=now; }
+resume() { await 'PENDING.*Restarts=1|FAILED'; scontrol update JobId=1 StartTime=now+2; }
 finish() { await 'COMPLETED|FAILED'; cat log; scontrol show job 1 | grep -v Command=; }
 """
 
