@@ -127,12 +127,12 @@ Job::Turn Job::explain_silence() {
   std::unique_lock lock{mutex_};
   const auto signal = Watchdog::signal();
   const std::string too_long = fmt::format("has not answered for {:g} s", timeout().count());
-  const std::optional<int> silent = cluster_ ? world_->silent_rank() : std::nullopt;
+  const int silent = cluster_ ? world_->silent_rank().value_or(-1) : -1;
   // A transfer that failed is an effect of the rank that is gone, and so is the launcher's signal.
-  if (silent && (!failure_ || failure_->status == Exit::transport)) {
+  if (silent >= 0 && (!failure_ || failure_->status == Exit::transport)) {
     failed_ = true;
     failure_ = {
-        Exit::transport, cluster_->host_of(*silent), *silent, phases_.back().name,
+        Exit::transport, cluster_->host_of(silent), silent, phases_.back().name,
         (signal || failure_ ? "this rank has died or stopped" : "stalled: this rank " + too_long) + subject_};
   }
   const bool knows_why = failure_.has_value();

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -88,7 +89,8 @@ class MpiWorld final : public World {
 #endif
 
   void finalize() override {
-    roll_call_.listen();  // UCX warns of messages that nobody received.
+    dup2(STDERR_FILENO, STDOUT_FILENO);  // UCX logs to stdout, whose last line is ours.
+    roll_call_.listen();                 // UCX warns of messages that nobody received.
     MPI_Finalize();
   }
 

@@ -6,9 +6,8 @@ import random
 import re
 import stat
 import subprocess
+import unittest
 from pathlib import Path
-
-import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("DATASTAGE_BUILD", TESTS.parent / "build")).resolve()
@@ -50,7 +49,7 @@ def run(*argv, status=0, **options):
 def strace(log, path, call, injection):
     """The start of a command under which `call` on `path` suffers `injection`. Skips the test without one."""
     if run("sh", "-c", "strace -o /dev/null true", status=None).returncode != 0:
-        pytest.skip("needs strace")
+        raise unittest.SkipTest("needs strace")  # The campaign imports this file without pytest.
     return ["strace", "-fo", log, "-P", path, "-e", f"trace={call}", "-e", f"inject={call}:{injection}",
             "-E", "ASAN_OPTIONS=detect_leaks=0"]
 
