@@ -8,7 +8,7 @@ import pytest
 from harness import BIN, DATASTAGE, MIB, TESTS, make_tree, run
 
 PLACEMENTS = {"block": "-N3 --ntasks-per-node 2 -m block", "cyclic": "-N3 --ntasks-per-node 2 -m cyclic",
-              "uneven": "-N3 -n5"}
+              "uneven": "-N3 -n7"}
 
 # `submit OPTION... SCRIPT ARG...` starts job 1, whose output goes to the file `log`.
 # `resume` shortens the wait after a requeue; nodes refuse a restart within the same second.
