@@ -13,7 +13,7 @@ source=$1
 export DATASET=$2
 shift 2
 most_failures=3
-errors=datastage-$SLURM_JOB_ID.errors     # What the last attempt said.
+errors=$(mktemp)
 failures=datastage-$SLURM_JOB_ID.failures # One line for each attempt that failed.
 
 # datastage ends all its ranks with one status. Were Slurm to kill them, srun would report 137 in its place.
