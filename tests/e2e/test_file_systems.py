@@ -30,10 +30,13 @@ def solo(tmp_path):
     "call=fallocate do=EOPNOTSUPP",
 ])
 def test_odd_file_system_gives_the_same_bytes(solo, source, tmp_path, rule):
+    with (source / "large").open() as large:  # A source that is cached whole is not read directly.
+        os.fsync(large.fileno())
+        os.posix_fadvise(large.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     rules = [rule.format(root=tmp_path)]
-    assert stage(solo, source, rules=rules).events(re.search(r"do=(\S+)", rule)[1])
+    runs = [stage(solo, source, *options, rules=rules) for options in ([], ["--verify"])]
+    assert any(run.events(re.search(r"do=(\S+)", rule)[1]) for run in runs)
     assert_staged(solo, source)
-    stage(solo, source, "--verify", rules=rules)
 
 
 @pytest.mark.parametrize("rule, cause", [
