@@ -38,7 +38,7 @@ class StepDriver final : public Driver {
 
 /// What the ranks add up in a pulse.
 struct Job::Pulse {
-  enum Field : std::uint8_t { unfinished, failed, movement, done_bytes, total_bytes, fields };
+  enum Field : std::uint8_t { unfinished, failures, movement, done_bytes, total_bytes, fields };
   std::array<std::uint64_t, fields> sums{};
 };
 
@@ -175,7 +175,7 @@ bool Job::pulse_until_done(Driver& driver) {
     watchdog_.feed();
     if (ending_alone_) end_alone();  // The answer came too late.
 
-    if (sums[Pulse::failed] > 0 || sums[Pulse::unfinished] == 0) return sums[Pulse::failed] == 0;
+    if (sums[Pulse::failures] > 0 || sums[Pulse::unfinished] == 0) return sums[Pulse::failures] == 0;
     if (std::exchange(movement, sums[Pulse::movement]) != sums[Pulse::movement]) moved = Clock::now();
     if (meter) meter->show({sums[Pulse::done_bytes], sums[Pulse::total_bytes]});
   }
