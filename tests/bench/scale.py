@@ -91,13 +91,11 @@ def model_rows(seed: str) -> Rows:
 
 def pause_rows(seed: str) -> Rows:
     script = """
-        for pid in $(pgrep -f "^$SLOWFS"); do
-          [[ $(readlink /proc/$pid/ns/mnt) != $(readlink /proc/$(<$CLUSTER/n1/pid)/ns/mnt) ]] || client=$pid
-        done
+        client=$(pgrep --ns "$(<$CLUSTER/n1/pid)" --nslist mnt slowfs)
         while ((PAUSE)); do sleep 3; kill -STOP $client; sleep 1; kill -CONT $client; done >/dev/null &
         timed seconds stage
         compare_copies"""
-    rig = Rig(rails=2, nic_mbps=14, source_mbps=120, latency_us=1000)
+    rig = Rig(rails=2, nic_mbps=14, source_mbps=60, latency_us=1000)
     steady, paused = (
         rig.run(script, dataset("checkpoint", seed), PAUSE=pause)["seconds"] for pause in (0, 1)
     )
