@@ -8,6 +8,11 @@ constexpr std::uint64_t taper = 6;
 
 }  // namespace
 
+std::uint64_t largest_tapered_chunk(const Share& share, const Grid& grid) {
+  if (grid.teams() > 1) return most_read_bytes;
+  return std::max(small_file_bytes, share.blocks / (2 * taper * grid.width()) * block_bytes);
+}
+
 Planner::Planner(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing)
     : share_{&share}, sizing_{sizing}, cursors_(sizing.grid.nodes() + 1), turns_(sizing.grid.width()) {
   Queues queues;

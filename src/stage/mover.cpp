@@ -7,9 +7,13 @@ namespace {
 
 /// A node's reads in flight are at most this fraction of its part of the way to the nearer end of the plan.
 constexpr std::uint64_t read_taper = 4;
-/// Chunks that are read early ride out a pause of the storage, but the kernel must first clear the pages that
-/// they take. Built up at this rate, the reserve costs a few percent of one CPU.
+/// Chunks that are read early ride out a pause of the storage. The kernel must first clear the pages that
+/// they take, so the reserve covers this long a pause and no more, and is built up at a few percent of one
+/// CPU.
+constexpr double reserve_seconds = 2;
 constexpr double reserve_bytes_per_second = 128_MiB;
+/// Three rounds in transit keep the link busy, unless their chunks are smaller than this together.
+constexpr std::uint64_t least_transit_bytes = 2_MiB;
 
 /// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled. They start only on demand.
 std::size_t writer_count(const Job& job) {
@@ -88,8 +92,12 @@ bool Mover::may_read_more() const {
   }
   for (const auto& load : being_written_) backlog_bytes += load->chunk.payload_bytes / sizing.grid.width();
 
-  const auto reserve_bytes = static_cast<std::uint64_t>(since(started_).count() * reserve_bytes_per_second);
-  if (backlog_bytes > 2 * sizing.chunk_bytes + reserve_bytes) return false;
+  const double elapsed = since(started_).count();
+  const double own_rate = static_cast<double>(done_bytes_) / sizing.grid.nodes() / elapsed;
+  const double reserve_bytes = std::min(own_rate * reserve_seconds, elapsed * reserve_bytes_per_second);
+  const std::size_t backlog_chunks =
+      read_ahead_.size() - reading + being_written_.size() / sizing.grid.width();
+  if (backlog_chunks > 2 && static_cast<double>(backlog_bytes) > reserve_bytes) return false;
   if (reading == 0) return true;
   if (tasks >= 2 * job_.thread_count()) return false;
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
@@ -110,11 +118,18 @@ void Mover::read_ahead() {
   }
 }
 
+bool Mover::link_is_full() const {
+  std::uint64_t bytes = 0;
+  for (const Loads& loads : in_transit_) bytes += loads.front()->chunk.bytes();
+  return in_transit_.size() >= conveyor_.transport.depth() ||
+         (in_transit_.size() >= 3 && bytes >= least_transit_bytes);
+}
+
 void Mover::start_rounds() {
   for (; !next_round_.empty(); next_round_ = planner_.next()) {
     const bool contributes = std::ranges::find(next_round_, node_, &Chunk::reader) != next_round_.end();
     waiting_for_ = &Waits::transfer;
-    if (in_transit_.size() >= conveyor_.transport.depth()) return;
+    if (link_is_full()) return;
     waiting_for_ = &Waits::write;
     if (free_slots_.size() + (contributes && !read_ahead_.empty() ? 1 : 0) < next_round_.size()) return;
     waiting_for_ = &Waits::read;

@@ -11,7 +11,9 @@ namespace {
 
 /// No larger than this lane's share calls for.
 Sizing fit_sizing(const Job& job, const Options& options, const Share& share) {
-  Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, job.cluster().lane->size());
+  const Sizing largest = size_buffers(options.memory_bytes, options.read_bytes, job.cluster().lane->size());
+  const std::uint64_t chunk_bytes = std::min(largest.chunk_bytes, largest_tapered_chunk(share, largest.grid));
+  Sizing sizing = size_buffers(options.memory_bytes, chunk_bytes, largest.grid.nodes());
   sizing.slots = std::min<std::size_t>(sizing.slots, share.blocks + 3 * sizing.grid.width() + 1);
   return sizing;
 }

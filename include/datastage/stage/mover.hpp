@@ -47,6 +47,7 @@ class Mover final : public Driver {
   void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load, std::size_t most_tasks);
   [[nodiscard]] bool may_read_more() const;
   void read_ahead();
+  [[nodiscard]] bool link_is_full() const;
   void start_rounds();
   void start(Loads loads);
   void collect();
