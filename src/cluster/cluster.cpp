@@ -39,10 +39,14 @@ Cluster::Cluster(Comm& everyone) : world{everyone} {
   local_rank = local_rank_of_rank[world.rank()];
   lanes = std::ranges::min(ranks_on);
 
-  if (nodes() > 1) lane = world.split(std::min(local_rank, lanes), node);
-  if (lanes > 1) crew = world.split(carries() ? node : nodes(), local_rank);
-  if (!lane || !carries()) lane = solo_comm();
-  if (!crew || !carries()) crew = solo_comm();
+  std::vector<int> of_lane(nodes());
+  std::vector<int> of_crew;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (local_rank_of_rank[rank] == local_rank) of_lane[node_of_rank[rank]] = rank;
+    if (node_of_rank[rank] == node && local_rank_of_rank[rank] < lanes) of_crew.push_back(rank);
+  }
+  lane = carries() && nodes() > 1 ? world.subgroup(of_lane) : solo_comm();
+  crew = carries() && lanes > 1 ? world.subgroup(of_crew) : solo_comm();
 }
 
 std::vector<std::string> Cluster::gather_from_leaders(std::string_view bytes) const {

@@ -105,9 +105,16 @@ void MpiComm::wait(MPI_Request request) {
   wait_for(pending);
 }
 
-std::unique_ptr<Comm> MpiComm::split(int color, int key) {
+// MPI_Comm_split would gather and sort the whole communicator, to learn what every rank knows already.
+std::unique_ptr<Comm> MpiComm::subgroup(const std::vector<int>& ranks) {
+  MPI_Group whole = MPI_GROUP_NULL;
+  MPI_Group members = MPI_GROUP_NULL;
   MPI_Comm part = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split(handle_, color, key, &part), "MPI_Comm_split");
+  check_mpi(MPI_Comm_group(handle_, &whole), "MPI_Comm_group");
+  check_mpi(MPI_Group_incl(whole, mpi_count(ranks.size()), ranks.data(), &members), "MPI_Group_incl");
+  check_mpi(MPI_Comm_create_group(handle_, members, subgroup_tag, &part), "MPI_Comm_create_group");
+  MPI_Group_free(&members);
+  MPI_Group_free(&whole);
   observer_(true);
   return std::make_unique<MpiComm>(part, observer_);
 }
@@ -172,13 +179,13 @@ std::vector<std::string> MpiComm::all_to_all(std::vector<std::string> parts) {
       unpack(to, bytes);
       if (to != rank_) continue;
       received[peer].resize(bytes);
-      check_mpi(MPI_Irecv(received[peer].data(), mpi_count(bytes), MPI_BYTE, peer, 0, handle_,
+      check_mpi(MPI_Irecv(received[peer].data(), mpi_count(bytes), MPI_BYTE, peer, all_to_all_tag, handle_,
                           &requests.emplace_back()),
                 "MPI_Irecv");
     }
     if (parts[peer].empty()) continue;
-    check_mpi(MPI_Isend(parts[peer].data(), mpi_count(parts[peer].size()), MPI_BYTE, peer, 0, handle_,
-                        &requests.emplace_back()),
+    check_mpi(MPI_Isend(parts[peer].data(), mpi_count(parts[peer].size()), MPI_BYTE, peer, all_to_all_tag,
+                        handle_, &requests.emplace_back()),
               "MPI_Isend");
   }
   for (MPI_Request request : requests) wait(request);

@@ -22,10 +22,10 @@ class RollCall {
     listen();
     if (since(called_) < interval()) return;
     if (since(std::exchange(called_, Clock::now())) > 3 * interval()) answered_ = called_;
-    send(neighbour(world_.rank(), 1), present);
+    send(neighbour(world_.rank(), 1), present_tag);
     if (since(answered_) < 2.5 * interval()) return;
     suspect_rank_before(world_.rank());
-    if (world_.rank() > 1) send(0, previous_is_absent);
+    if (world_.rank() > 1) send(0, absent_tag);
   }
 
   /// For any thread.
@@ -34,20 +34,18 @@ class RollCall {
   }
 
   void listen() {
-    for (const Tag tag : {present, previous_is_absent}) {
+    for (const MpiTag tag : {present_tag, absent_tag}) {
       MPI_Status status;
       for (int waiting = 0;
            MPI_Iprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &waiting, &status), waiting != 0;) {
         MPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        if (tag == present) answered_ = Clock::now();
-        if (tag == previous_is_absent) suspect_rank_before(status.MPI_SOURCE);
+        if (tag == present_tag) answered_ = Clock::now();
+        if (tag == absent_tag) suspect_rank_before(status.MPI_SOURCE);
       }
     }
   }
 
  private:
-  enum Tag : std::uint8_t { present = 1, previous_is_absent };
-
   [[nodiscard]] Seconds interval() const { return watchdog_.limit() / 8; }
   [[nodiscard]] int neighbour(int rank, int step) const {
     return (rank + world_.size() + step) % world_.size();
@@ -59,7 +57,7 @@ class RollCall {
   }
 
   /// The receiver may be dead, so failure is no news.
-  static void send(int rank, Tag tag) {
+  static void send(int rank, MpiTag tag) {
     MPI_Request request = MPI_REQUEST_NULL;
     if (MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag, MPI_COMM_WORLD, &request) == MPI_SUCCESS) {
       MPI_Request_free(&request);

@@ -7,7 +7,7 @@ class SoloComm final : public Comm {
  public:
   [[nodiscard]] int rank() const override { return 0; }
   [[nodiscard]] int size() const override { return 1; }
-  std::unique_ptr<Comm> split(int /*color*/, int /*key*/) override { return solo_comm(); }
+  std::unique_ptr<Comm> subgroup(const std::vector<int>& /*ranks*/) override { return solo_comm(); }
   void reduce(std::span<std::uint64_t> /*values*/, Reduce /*how*/) override {}
   std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> /*values*/, Reduce /*how*/) override {
     struct Complete final : Request {

@@ -17,23 +17,24 @@ Planner::Planner(const Share& share, std::span<const Supplier> suppliers, const 
     : share_{&share}, sizing_{sizing}, cursors_(sizing.grid.nodes() + 1), turns_(sizing.grid.width()) {
   Queues queues;
   queues.runs.resize(cursors_.size());
-  queues.columns.resize(turns_.size());
-  for (int node = 0; node < sizing.grid.nodes(); ++node) {
-    queues.columns[sizing.grid.column_of(node)].push_back(node);
+  for (int column = 0; column < sizing.grid.width(); ++column) {
+    queues.columns.push_back(sizing.grid.nodes_of_column(column));
   }
-
   for (std::uint32_t at = 0; at < share.spans.size(); ++at) {
     const Span& span = share.spans[at];
     const Entry& entry = share.entries[span.entry];
-    const auto of_span = suppliers.subspan(span.index, span.blocks);
+    const auto supplier_of = [&](std::uint32_t block) {
+      return suppliers.empty() ? from_source : suppliers[span.index + block];
+    };
     for (std::uint32_t begin = 0, end = 0; begin < span.blocks; begin = end) {
-      const Supplier supplier = of_span[begin];
-      while (end < span.blocks && of_span[end] == supplier) ++end;
+      const Supplier supplier = supplier_of(begin);
+      while (end < span.blocks && supplier_of(end) == supplier) ++end;
       if (supplier == not_needed) continue;
       const bool forwarded = supplier != from_source;
       const int reader = forwarded ? supplier : entry.is_small() ? entry.finder : Entry::no_node;
       auto& runs = reader == Entry::no_node ? queues.runs.back() : queues.runs[reader];
-      runs.push_back({at, begin, end - begin, forwarded});
+      runs.push_back(
+          {at, static_cast<std::uint16_t>(begin), static_cast<std::uint16_t>(end - begin), forwarded});
       total_bytes_ += share.bytes_of(span.slice(begin, end - begin)).size();
     }
   }

@@ -9,7 +9,6 @@
 #include "datastage/sys/launcher.hpp"
 #include "datastage/traffic/check_binding.hpp"
 #include "datastage/traffic/traffic.hpp"
-#include "datastage/transport/mpi.hpp"
 #include "datastage/verify/verify.hpp"
 
 namespace datastage {
@@ -40,20 +39,13 @@ void print_done(const Job& job, const Options& options, const Tally& tally) {
 }
 
 Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally) {
-  const Cluster& cluster = job.cluster();
-  const bool rdma = cluster.world.reduced(binding.rdma ? 1 : 0, Reduce::min) == 1;
-  const MakeTransport make_transport = [&](const Grid& grid) {
-    const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, grid.nodes());
-    auto nccl = nccl_if_chosen(job, options.backend, sizing, binding.gpus);
-    if (nccl) tally.backend = "nccl";
-    return nccl ? std::move(nccl) : mpi_transport(*cluster.lane, grid, rdma);
-  };
-  if (options.action == Action::stage) stage(job, options, make_transport, rdma, tally);
-  if (options.action == Action::dry_run) dry_run(job, options, tally);
-  if (options.action == Action::verify && !verify(job, options, tally)) return Exit::differs;
-  if (options.action == Action::network_only) network_only(job, options, make_transport, rdma, tally);
-  if (options.action == Action::check_binding)
-    return check_binding(job, options, binding, make_transport, rdma);
+  switch (options.action) {
+    case Action::stage: stage(job, options, binding, tally); break;
+    case Action::dry_run: dry_run(job, options, tally); break;
+    case Action::network_only: network_only(job, options, binding, tally); break;
+    case Action::verify: return verify(job, options, tally) ? Exit::ok : Exit::differs;
+    case Action::check_binding: return check_binding(job, options, binding, tally);
+  }
   return Exit::ok;
 }
 

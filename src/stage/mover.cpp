@@ -22,19 +22,17 @@ std::size_t writer_count(const Job& job) {
 
 }  // namespace
 
-Mover::Mover(Job& job, const Conveyor& conveyor, const Planner& planner, ChunkIo& io, Waits& waits)
+Mover::Mover(Job& job, const Conveyor& conveyor, const Planner& planner, Cargo& cargo, Waits& waits)
     : job_{job},
       conveyor_{conveyor},
-      io_{io},
+      cargo_{cargo},
       waits_{waits},
-      node_{job.cluster().lane->rank()},
       planner_{planner},
       scout_{planner},
       next_round_{planner_.next()},
-      rounds_started_{conveyor.transport.poll()},
+      rounds_started_{conveyor.transport->poll()},
       writers_{writer_count(job)} {
-  for (std::size_t slot = conveyor.pool.size() / conveyor.sizing.slot_bytes; slot > 0;)
-    free_slots_.push_back(--slot);
+  for (std::size_t slot = conveyor.sizing.slots; slot > 0;) free_slots_.push_back(--slot);
 }
 
 Driver::State Mover::poll() {
@@ -45,7 +43,7 @@ Driver::State Mover::poll() {
   read_ahead();
   if (in_transit_.empty())
     return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
-  return conveyor_.spin || effort.moved_data() ? State::busy : State::waiting;
+  return conveyor_.rdma || effort.moved_data() ? State::busy : State::waiting;
 }
 
 Progress Mover::progress() const {
@@ -65,13 +63,12 @@ void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& 
                    std::size_t most_tasks) {
   const std::span<const Piece> pieces = load->chunk.pieces;
   const std::size_t batch = divide_up(pieces.size(), most_tasks);
-  const auto slot =
-      conveyor_.pool.subspan(load->slot * conveyor_.sizing.slot_bytes, conveyor_.sizing.slot_bytes);
+  const auto slot = conveyor_.pool.subspan(conveyor_.offset_of(load->slot), conveyor_.sizing.slot_bytes);
   load->tasks = divide_up(pieces.size(), batch);
   for (std::size_t at = 0; at < pieces.size(); at += batch) {
     threads.submit([this, work, load, slot, some = pieces.subspan(at, std::min(batch, pieces.size() - at))] {
       // g++ 12 miscompiles the .* operator here under UBSan.
-      job_.capture([&] { std::invoke(work, io_, load->chunk, some, slot); });
+      job_.capture([&] { std::invoke(work, cargo_, load->chunk, some, slot); });
       if (--load->tasks == 0) job_.wake();
     });
   }
@@ -111,9 +108,9 @@ void Mover::read_ahead() {
   while (scouting_ && may_read_more()) {
     Round round = scout_.next();
     scouting_ = !round.empty();
-    const auto mine = std::ranges::find(round, node_, &Chunk::reader);
+    const auto mine = std::ranges::find(round, conveyor_.node, &Chunk::reader);
     if (mine == round.end()) continue;
-    submit(job_.threads(), &ChunkIo::load, read_ahead_.emplace_back(occupy_slot(std::move(*mine))),
+    submit(job_.threads(), &Cargo::load, read_ahead_.emplace_back(occupy_slot(std::move(*mine))),
            divide_up(job_.thread_count(), 2));
   }
 }
@@ -121,13 +118,14 @@ void Mover::read_ahead() {
 bool Mover::link_is_full() const {
   std::uint64_t bytes = 0;
   for (const Loads& loads : in_transit_) bytes += loads.front()->chunk.bytes();
-  return in_transit_.size() >= conveyor_.transport.depth() ||
+  return in_transit_.size() >= conveyor_.transport->depth() ||
          (in_transit_.size() >= 3 && bytes >= least_transit_bytes);
 }
 
 void Mover::start_rounds() {
   for (; !next_round_.empty(); next_round_ = planner_.next()) {
-    const bool contributes = std::ranges::find(next_round_, node_, &Chunk::reader) != next_round_.end();
+    const bool contributes =
+        std::ranges::find(next_round_, conveyor_.node, &Chunk::reader) != next_round_.end();
     waiting_for_ = &Waits::transfer;
     if (link_is_full()) return;
     waiting_for_ = &Waits::write;
@@ -138,7 +136,7 @@ void Mover::start_rounds() {
 
     Loads loads;
     for (Chunk& chunk : next_round_) {
-      loads.push_back(chunk.reader == node_ ? read_ahead_.front() : occupy_slot(std::move(chunk)));
+      loads.push_back(chunk.reader == conveyor_.node ? read_ahead_.front() : occupy_slot(std::move(chunk)));
     }
     if (contributes) read_ahead_.pop_front();
     start(std::move(loads));
@@ -149,19 +147,19 @@ void Mover::start_rounds() {
 void Mover::start(Loads loads) {
   std::vector<Parcel> parcels;
   for (const auto& load : loads) {
-    parcels.push_back({load->chunk.reader, load->slot * conveyor_.sizing.slot_bytes, load->chunk.bytes()});
+    parcels.push_back({load->chunk.reader, conveyor_.offset_of(load->slot), load->chunk.bytes()});
   }
-  conveyor_.transport.start(parcels);
+  conveyor_.transport->start(parcels);
   in_transit_.push_back(std::move(loads));
   ++rounds_started_;
   job_.wake();
 }
 
 void Mover::collect() {
-  const std::uint64_t unfinished = rounds_started_ - conveyor_.transport.poll();
+  const std::uint64_t unfinished = rounds_started_ - conveyor_.transport->poll();
   for (; in_transit_.size() > unfinished; in_transit_.pop_front()) {
     for (const auto& load : in_transit_.front()) {
-      submit(writers_, &ChunkIo::store, being_written_.emplace_back(load),
+      submit(writers_, &Cargo::store, being_written_.emplace_back(load),
              divide_up(load->chunk.bytes(), 1_MiB));
     }
   }
@@ -180,10 +178,11 @@ void Mover::drain() {
   std::uint64_t& of_this_lane = started[std::min(cluster.local_rank, cluster.lanes)];
   of_this_lane = rounds_started_;
   cluster.world.reduce(started, Reduce::max);
-  if (conveyor_.transport.abandon()) return;
+  if (conveyor_.transport->abandon()) return;
 
-  for (Backoff backoff; conveyor_.transport.poll() < of_this_lane; backoff.pause()) {
-    if (conveyor_.transport.poll() < rounds_started_ || rounds_started_ == of_this_lane) continue;
+  for (Backoff backoff;; backoff.pause()) {
+    if (conveyor_.transport->poll() < rounds_started_) continue;
+    if (rounds_started_ >= of_this_lane || next_round_.empty()) return;
     Loads loads;
     for (Chunk& chunk : std::exchange(next_round_, planner_.next())) {
       free_slots_ = {loads.size()};

@@ -9,15 +9,6 @@
 namespace datastage {
 namespace {
 
-/// No larger than this lane's share calls for.
-Sizing fit_sizing(const Job& job, const Options& options, const Share& share) {
-  const Sizing largest = size_buffers(options.memory_bytes, options.read_bytes, job.cluster().lane->size());
-  const std::uint64_t chunk_bytes = std::min(largest.chunk_bytes, largest_tapered_chunk(share, largest.grid));
-  Sizing sizing = size_buffers(options.memory_bytes, chunk_bytes, largest.grid.nodes());
-  sizing.slots = std::min<std::size_t>(sizing.slots, share.blocks + 3 * sizing.grid.width() + 1);
-  return sizing;
-}
-
 /// Makes what is missing in the partial tree, but for the files that are created by their only write.
 void start_entries(const Staging& staging) {
   const Manifest& entries = staging.share().entries;
@@ -68,10 +59,10 @@ void print_staged(const Staging& staging) {
 
 }  // namespace
 
-void stage(Job& job, const Options& options, const MakeTransport& make_transport, bool rdma, Tally& tally) {
+void stage(Job& job, const Options& options, const Binding& binding, Tally& tally) {
   const Cluster& cluster = job.cluster();
-  const Sizing largest = size_buffers(options.memory_bytes, options.read_bytes, cluster.lane->size());
-  const std::unique_ptr<Transport> transport = make_transport(largest.grid);
+  Conveyor conveyor = lane_conveyor(job, options, binding);
+  tally.backend = conveyor.backend;
 
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
@@ -83,7 +74,7 @@ void stage(Job& job, const Options& options, const MakeTransport& make_transport
     tally.bytes = catalog.bytes;
 
     job.enter_phase("survey");
-    const Sizing sizing = fit_sizing(job, options, catalog.share);
+    conveyor.fit(catalog.share);
     std::optional<PartialTree> partial;
     std::optional<Journal> journal;
     Record record;
@@ -94,12 +85,12 @@ void stage(Job& job, const Options& options, const MakeTransport& make_transport
     });
     Holdings holdings{catalog.share};
     const Staging staging{job, options, dataset, catalog, workspace, *partial, *journal, record, holdings};
-    const std::uint64_t pool_bytes = sizing.slots * sizing.slot_bytes;
-    survey(staging, std::min(pool_bytes, catalog.bytes / cluster.lanes));
+    survey(staging, std::min(conveyor.pool_bytes(), catalog.bytes / cluster.lanes));
 
     job.enter_phase("move");
-    move(staging, {*transport, sizing, transport->allocate(pool_bytes, sizing.slot_bytes), rdma}, tally);
-    transport->close();
+    conveyor.allocate();
+    move(staging, conveyor, tally);
+    conveyor.transport->close();
 
     job.enter_phase("publish");
     finish(staging);

@@ -43,7 +43,7 @@ std::optional<Supplier> common_supplier(Comm& lane, const Holdings& holdings) {
 std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Holdings& holdings) {
   std::vector<Supplier> suppliers;
   if (const auto common = common_supplier(lane, holdings)) {
-    suppliers.assign(share.blocks, *common);
+    if (*common != from_source) suppliers.assign(share.blocks, *common);
     return suppliers;
   }
 

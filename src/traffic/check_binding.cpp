@@ -6,7 +6,6 @@
 #include "datastage/sys/table.hpp"
 #include "datastage/traffic/traffic.hpp"
 #include "datastage/traffic/verdict.hpp"
-#include "datastage/transport/mpi.hpp"
 
 namespace datastage {
 namespace {
@@ -24,25 +23,30 @@ auto fields_of(RankCheck& it) {
                   it.apart, it.from_cpus, it.alone_rate, it.together_rate, it.best_rate);
 }
 
-/// The measurements of one rank. Every member function is collective over the world.
+/// The measurements of one rank. Taking them is collective over the world.
 class Prober {
  public:
-  Prober(Job& job, const Options& options, const Binding& binding, const MakeTransport& make_transport,
-         bool rdma)
+  Prober(Job& job, const Options& options, const Binding& binding)
       : job_{job},
         cluster_{job.cluster()},
         binding_{binding},
         counters_{counters_for(binding.ports)},
-        lane_{link_over(*cluster_.lane, options, make_transport, rdma)} {
+        lane_{lane_conveyor(job, options, binding)} {
+    lane_.allocate();
     // A lane is as slow as its slowest link. To find that link, each node is paired with both its neighbours.
     const int nodes = cluster_.lane->size();
     const int node = cluster_.lane->rank();
     for (int turn = 0; turn < (cluster_.nodes() > 2 ? 2 + cluster_.nodes() % 2 : 0); ++turn) {
-      Comm& pair = *pair_comms_.emplace_back(cluster_.lane->split((node + turn) % nodes / 2, node));
-      const auto over_mpi = [&](const Grid& grid) { return mpi_transport(pair, grid, rdma); };
-      pairs_.push_back(link_over(pair, options, over_mpi, rdma));
+      std::vector<int> members;
+      for (int other = 0; other < nodes; ++other) {
+        if ((other + turn) % nodes / 2 == (node + turn) % nodes / 2) members.push_back(other);
+      }
+      Comm& pair = *pair_comms_.emplace_back(cluster_.lane->subgroup(members));
+      pairs_.emplace_back(mpi_conveyor(pair, options, lane_.rdma)).allocate();
     }
   }
+
+  [[nodiscard]] const std::string& backend() const { return lane_.backend; }
 
   /// Opens the connections, and finds how much data keeps the lanes busy for long enough.
   void calibrate() {
@@ -59,7 +63,7 @@ class Prober {
     for (int lane = 0; lane < cluster_.lanes; ++lane) measure_alone(lane == cluster_.local_rank);
     check_.together_rate = rate_of(lane_, true);
     check_.best_rate = std::max({best_before, check_.alone_rate, check_.together_rate});
-    for (TrafficLink& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
+    for (Conveyor& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
   }
 
   /// Rank 0 gets those of all ranks that carry data.
@@ -80,25 +84,20 @@ class Prober {
   }
 
   void close() {
-    lane_.close();
-    for (TrafficLink& pair : pairs_) pair.close();
+    lane_.transport->close();
+    for (Conveyor& pair : pairs_) pair.transport->close();
   }
 
  private:
-  static TrafficLink link_over(Comm& group, const Options& options, const MakeTransport& make_transport,
-                               bool rdma) {
-    const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, group.size());
-    return {make_transport(sizing.grid), sizing, group.rank(), rdma};
-  }
-
   /// What a node receives of a probe: all but its own part.
-  [[nodiscard]] std::uint64_t received_over(const TrafficLink& link) const {
-    return bytes_ - bytes_ / link.nodes();
+  [[nodiscard]] std::uint64_t received_over(const Conveyor& link) const {
+    return bytes_ - bytes_ / link.sizing.grid.nodes();
   }
 
-  double rate_of(TrafficLink& link, bool take_part) {
+  double rate_of(const Conveyor& link, bool take_part) {
     Waits waits;
-    const Seconds time = link.carry(job_, take_part && link.nodes() > 1 ? bytes_ : 0, waits);
+    const Seconds time =
+        carry_traffic(job_, link, take_part && link.sizing.grid.nodes() > 1 ? bytes_ : 0, waits);
     return time > Seconds{} ? static_cast<double>(received_over(link)) / time.count() : 0;
   }
 
@@ -131,9 +130,9 @@ class Prober {
   const Cluster& cluster_;
   const Binding& binding_;
   std::vector<PortCounter> counters_;
-  TrafficLink lane_;
+  Conveyor lane_;
   std::vector<std::unique_ptr<Comm>> pair_comms_;
-  std::vector<TrafficLink> pairs_;
+  std::vector<Conveyor> pairs_;
   std::uint64_t bytes_ = least_probe_bytes;
   RankCheck check_;
 };
@@ -151,8 +150,7 @@ BindingVerdict one_node_verdict(const Cluster& cluster, const Binding& binding) 
 
 }  // namespace
 
-Exit check_binding(Job& job, const Options& options, const Binding& binding,
-                   const MakeTransport& make_transport, bool rdma) {
+Exit check_binding(Job& job, const Options& options, const Binding& binding, Tally& tally) {
   const Cluster& cluster = job.cluster();
   const bool first = cluster.world.rank() == 0;
   job.enter_phase("check");
@@ -162,7 +160,8 @@ Exit check_binding(Job& job, const Options& options, const Binding& binding,
   if (cluster.nodes() == 1) {
     verdict = one_node_verdict(cluster, binding);
   } else {
-    Prober prober{job, options, binding, make_transport, rdma};
+    Prober prober{job, options, binding};
+    tally.backend = prober.backend();
     job.guard([&] {
       prober.calibrate();
       std::vector<RankCheck> checks;

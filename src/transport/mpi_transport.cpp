@@ -16,7 +16,6 @@ constexpr std::size_t tcp_message_bytes = 128_KiB;
 constexpr std::size_t rdma_message_bytes = 1_MiB;
 /// Enough that a link has work while the slowest peer catches up.
 constexpr std::size_t most_gathers = 8;
-constexpr int hand_over_tag = 2;
 
 /// Counts rounds and owns the pool. On its own it serves a lane of one node, where nothing has to move.
 class HostTransport : public Transport {
@@ -44,12 +43,10 @@ class MpiTransport final : public HostTransport {
         message_bytes_{rdma ? rdma_message_bytes : tcp_message_bytes},
         team_{dynamic_cast<MpiComm*>(&lane)} {
     if (grid.teams() == 1) return;
-    own_team_ = lane.split(grid.team_of(node_), node_);
-    column_ = lane.split(grid.column_of(node_), node_);
+    own_team_ = lane.subgroup(grid.nodes_of_team(grid.team_of(node_)));
     team_ = dynamic_cast<MpiComm*>(own_team_.get());
-    for (int node = 0; node < grid.nodes(); ++node) {
-      if (grid.column_of(node) == grid.column_of(node_)) column_nodes_.push_back(node);
-    }
+    column_nodes_ = grid.nodes_of_column(grid.column_of(node_));
+    column_ = lane.subgroup(column_nodes_);
   }
 
   [[nodiscard]] std::size_t depth() const override { return 6; }

@@ -54,7 +54,7 @@ class Verifier {
         std::min(options.read_bytes, options.memory_bytes / job_.thread_count() / 2);
     const Sizing sizing = size_buffers(most_pool_bytes, thread_bytes, job_.cluster().lane->size());
     std::vector<Span> mine;
-    Planner planner{share_, std::vector<Supplier>(share_.blocks, from_source), sizing};
+    Planner planner{share_, {}, sizing};
     for (Round round; !(round = planner.next()).empty();) {
       const auto chunk = std::ranges::find(round, job_.cluster().lane->rank(), &Chunk::reader);
       if (chunk != round.end()) std::ranges::transform(chunk->pieces, std::back_inserter(mine), &Piece::span);

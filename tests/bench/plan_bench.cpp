@@ -43,7 +43,7 @@ int main() {
   const std::vector offers(bench_lanes, make_offer(owned, lane_bytes * bench_lanes, bench_lanes));
   const Share share = make_share(std::move(owned), offers, 0);
   const Sizing sizing = size_buffers(512_MiB, 8_MiB, bench_nodes);
-  const Planner plan{share, std::vector<Supplier>(share.blocks, from_source), sizing};
+  const Planner plan{share, {}, sizing};
 
   std::uint64_t rounds = 0;
   std::uint64_t shard_reads = 0;

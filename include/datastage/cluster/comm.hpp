@@ -28,8 +28,8 @@ class Comm {
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
 
-  /// The ranks that pass the same `color`, ordered by `key`.
-  [[nodiscard]] virtual std::unique_ptr<Comm> split(int color, int key) = 0;
+  /// The group of these ranks, in this order. Collective over them alone.
+  [[nodiscard]] virtual std::unique_ptr<Comm> subgroup(const std::vector<int>& ranks) = 0;
   /// Element by element, in place. Values for min and max must be below 2^63.
   virtual void reduce(std::span<std::uint64_t> values, Reduce how) = 0;
   /// As reduce(); `values` must outlive the request.

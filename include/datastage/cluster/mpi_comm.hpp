@@ -14,6 +14,9 @@ void check_mpi(int result, const char* call);
 /// Throws Error if `count` does not fit MPI's int.
 [[nodiscard]] int mpi_count(std::uint64_t count);
 
+/// Of point-to-point messages. Open MPI sends those of subgroup() among them, so it needs a tag too.
+enum MpiTag : std::uint8_t { all_to_all_tag, present_tag, absent_tag, hand_over_tag, subgroup_tag };
+
 class MpiComm final : public Comm {
  public:
   /// Called after each look at a request, with whether it was complete.
@@ -25,7 +28,7 @@ class MpiComm final : public Comm {
   [[nodiscard]] MPI_Comm handle() const { return handle_; }
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
-  std::unique_ptr<Comm> split(int color, int key) override;
+  std::unique_ptr<Comm> subgroup(const std::vector<int>& ranks) override;
   void reduce(std::span<std::uint64_t> values, Reduce how) override;
   std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> values, Reduce how) override;
   std::vector<std::string> all_gather(std::string_view bytes) override;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
 namespace datastage {
 
@@ -32,6 +34,21 @@ class Grid {
     const int team = team_of(node);
     const int position = node - first_of_team(team);
     return position < width_ ? position : team % width_;
+  }
+
+  [[nodiscard]] std::vector<int> nodes_of_team(int team) const {
+    std::vector<int> members(first_of_team(team + 1) - first_of_team(team));
+    std::iota(members.begin(), members.end(), first_of_team(team));
+    return members;
+  }
+
+  /// In ascending order.
+  [[nodiscard]] std::vector<int> nodes_of_column(int column) const {
+    std::vector<int> members;
+    for (int node = 0; node < nodes_; ++node) {
+      if (column_of(node) == column) members.push_back(node);
+    }
+    return members;
   }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -44,7 +45,8 @@ using Round = std::vector<Chunk>;
 /// so they take no memory. A copy is a second cursor over the same plan.
 class Planner {
  public:
-  /// `suppliers` has one element for each block of `share`, which must outlive the planner.
+  /// `share` must outlive the planner. `suppliers` has an element for each of its blocks, or none at all if
+  /// every block is to come from the source.
   Planner(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing);
 
   /// Empty at the end.
@@ -58,7 +60,8 @@ class Planner {
 
  private:
   struct Run {
-    std::uint32_t span, skip, blocks;
+    std::uint32_t span;
+    std::uint16_t skip, blocks;  ///< A span is at most a stripe.
     bool forwarded;
   };
   struct Cursor {
@@ -66,7 +69,7 @@ class Planner {
     std::uint32_t blocks_taken = 0;
   };
   struct Queues {
-    std::vector<std::vector<Run>> runs;  ///< For each node, and last those that any node may read.
+    std::vector<std::deque<Run>> runs;  ///< For each node, and last those that any node may read.
     std::vector<std::vector<int>> columns;
   };
 

@@ -25,6 +25,9 @@ struct Sizing {
   [[nodiscard]] std::size_t read_ahead_slots() const { return slots - 3 * grid.width(); }
 };
 
+/// As many slots as fit. `chunk_bytes` is a whole number of blocks.
+[[nodiscard]] Sizing with_chunks_of(std::uint64_t chunk_bytes, std::uint64_t memory_bytes, Grid grid);
+
 /// Chunks of `read_bytes` if `memory_bytes` allows, else smaller chunks, and at the last narrower teams.
 [[nodiscard]] Sizing size_buffers(std::uint64_t memory_bytes, std::uint64_t read_bytes, int nodes);
 

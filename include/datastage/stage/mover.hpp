@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "datastage/stage/chunk_io.hpp"
-#include "datastage/transport/transport.hpp"
+#include "datastage/stage/cargo.hpp"
+#include "datastage/stage/conveyor.hpp"
 
 namespace datastage {
 
@@ -14,25 +14,20 @@ struct Waits {
   Seconds write{};     ///< No slots were free.
 };
 
-/// A transport and the slots of its pool.
-struct Conveyor {
-  Transport& transport;
-  Sizing sizing;
-  std::span<std::byte> pool;
-  bool spin = false;  ///< Whether the transport must be polled without pause.
-};
-
 /// Runs one lane's plan on one node: read | all-gather | write, all at once.
 ///
 /// A chunk occupies one slot from its read or its arrival until it is written, so no payload is ever copied.
 /// This rank's own chunks are read far ahead of their rounds, by a second cursor over the plan.
 class Mover final : public Driver {
  public:
-  Mover(Job& job, const Conveyor& conveyor, const Planner& planner, ChunkIo& io, Waits& waits);
+  Mover(Job& job, const Conveyor& conveyor, const Planner& planner, Cargo& cargo, Waits& waits);
 
   State poll() override;
   [[nodiscard]] Progress progress() const override;
   void drain() override;
+
+  /// From its construction to the latest poll.
+  [[nodiscard]] Seconds duration() const { return polled_ - started_; }
 
  private:
   struct Load {
@@ -41,7 +36,7 @@ class Mover final : public Driver {
     std::atomic<std::size_t> tasks{0};  ///< Reads or writes not yet finished.
   };
   using Loads = std::vector<std::shared_ptr<Load>>;
-  using Work = void (ChunkIo::*)(const Chunk&, std::span<const Piece>, std::span<std::byte>);
+  using Work = void (Cargo::*)(const Chunk&, std::span<const Piece>, std::span<std::byte>);
 
   [[nodiscard]] std::shared_ptr<Load> occupy_slot(Chunk chunk);
   void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load, std::size_t most_tasks);
@@ -54,9 +49,8 @@ class Mover final : public Driver {
 
   Job& job_;
   const Conveyor& conveyor_;
-  ChunkIo& io_;
+  Cargo& cargo_;
   Waits& waits_;
-  int node_;
 
   Planner planner_;
   Planner scout_;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "datastage/stage/chunk_io.hpp"
 #include "datastage/stage/mover.hpp"
-#include "datastage/stage/options.hpp"
 
 namespace datastage {
 
@@ -17,11 +17,8 @@ struct Tally {
   Waits waits;
 };
 
-/// Collective over the world. Makes the transport for a lane.
-using MakeTransport = std::function<std::unique_ptr<Transport>(const Grid&)>;
-
 /// Collective over the world. Returns once every node holds a complete, checked copy.
-void stage(Job& job, const Options& options, const MakeTransport& make_transport, bool rdma, Tally& tally);
+void stage(Job& job, const Options& options, const Binding& binding, Tally& tally);
 
 /// Collective over the world. Prints what stage() would leave on rank 0's node.
 void dry_run(Job& job, const Options& options, Tally& tally);

@@ -10,9 +10,7 @@ NcclLinks::NcclLinks(const NcclApi& nccl, const Grid& grid, int node, const Nccl
   then([=, this] { team_ = std::make_unique<NcclCommunicator>(nccl_, team_id, node - first, size); });
   if (grid.teams() == 1) return;
 
-  for (int other = 0; other < grid.nodes(); ++other) {
-    if (grid.column_of(other) == grid.column_of(node)) column_nodes_.push_back(other);
-  }
+  column_nodes_ = grid.nodes_of_column(grid.column_of(node));
   then([=, this] {
     column_ = std::make_unique<NcclCommunicator>(nccl_, column_id, place_in_column(node),
                                                  static_cast<int>(column_nodes_.size()));

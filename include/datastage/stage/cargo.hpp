@@ -1,0 +1,18 @@
+#pragma once
+
+#include "datastage/plan/rounds.hpp"
+
+namespace datastage {
+
+/// What a Mover carries. Threads share it, each with some of a chunk's pieces and the chunk's `slot`.
+class Cargo {
+ public:
+  virtual ~Cargo() = default;
+
+  /// On the chunk's reader, before its round.
+  virtual void load(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) = 0;
+  /// On every node, after its round.
+  virtual void store(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) = 0;
+};
+
+}  // namespace datastage

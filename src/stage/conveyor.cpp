@@ -1,0 +1,28 @@
+#include "datastage/stage/conveyor.hpp"
+
+#include "datastage/transport/mpi.hpp"
+
+namespace datastage {
+
+void Conveyor::fit(const Share& share) {
+  const std::uint64_t chunk_bytes = std::min(sizing.chunk_bytes, largest_tapered_chunk(share, sizing.grid));
+  sizing = with_chunks_of(chunk_bytes, pool_bytes(), sizing.grid);
+  sizing.slots = std::min<std::size_t>(sizing.slots, share.blocks + 3 * sizing.grid.width() + 1);
+}
+
+Conveyor lane_conveyor(Job& job, const Options& options, const Binding& binding) {
+  const Cluster& cluster = job.cluster();
+  const bool rdma = cluster.world.reduced(binding.rdma ? 1 : 0, Reduce::min) == 1;
+  const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, cluster.lane->size());
+  if (auto nccl = nccl_if_chosen(job, options.backend, sizing, binding.gpus)) {
+    return {std::move(nccl), sizing, cluster.lane->rank(), rdma, "nccl"};
+  }
+  return mpi_conveyor(*cluster.lane, options, rdma);
+}
+
+Conveyor mpi_conveyor(Comm& group, const Options& options, bool rdma) {
+  const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, group.size());
+  return {mpi_transport(group, sizing.grid, rdma), sizing, group.rank(), rdma};
+}
+
+}  // namespace datastage
