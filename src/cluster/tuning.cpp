@@ -16,13 +16,19 @@ MpiDefaults::MpiDefaults(NicFacts nics) {
   // Each rank would clear 8 MiB of shared memory, though only small messages pass within a node. UCX warns of
   // settings that it does not use.
   if (!environment("UCX_TLS")) offer("UCX_MM_RX_BUFS_GROW", "64");
+  // Open MPI would start every library of collectives for every communicator. libnbc has the non-blocking
+  // ones.
+  offer("OMPI_MCA_coll", "basic,libnbc,self");
   // MPI_Finalize would close connections one after another.
   offer("OMPI_MCA_pml_ucx_num_disconnect", "64");
   if (nics.rdma) return;
   // On TCP, a rendezvous reply queues behind the data and idles the link. But only a rendezvous can be
   // striped over several NICs.
   const bool one_nic = environment("UCX_NET_DEVICES").value_or("").find(',') == std::string::npos;
-  if (nics.chosen && one_nic) offer("UCX_RNDV_THRESH", "inf");
+  if (nics.chosen && one_nic) {
+    offer("UCX_RNDV_THRESH", "inf");
+    offer("UCX_MODULES", "^ib,rdmacm");  // They would load, and open every RDMA device, for nothing.
+  }
   // UCX sends 8 KiB at a time, though it is ready to receive 64 KiB.
   const bool uses_tcp = environment("UCX_TLS").value_or("tcp").find("tcp") != std::string::npos;
   if (uses_tcp && !environment("UCX_TCP_RX_SEG_SIZE")) offer("UCX_TCP_TX_SEG_SIZE", "64K");

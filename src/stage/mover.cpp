@@ -98,7 +98,9 @@ bool Mover::may_read_more() const {
   if (reading == 0) return true;
   if (tasks >= 2 * job_.thread_count()) return false;
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
-  // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do.
+  // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do,
+  // and the very first has the storage to itself.
+  if (!has_read_ && read_ahead_.front()->tasks > 0) return false;
   if (reading >= 2 && reading_bytes * read_taper * (sizing.grid.nodes() - 1) > scout_.bytes_from_edge())
     return false;
   return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
@@ -139,6 +141,7 @@ void Mover::start_rounds() {
       loads.push_back(chunk.reader == conveyor_.node ? read_ahead_.front() : occupy_slot(std::move(chunk)));
     }
     if (contributes) read_ahead_.pop_front();
+    has_read_ |= contributes;
     start(std::move(loads));
   }
   waiting_for_ = in_transit_.empty() ? &Waits::write : &Waits::transfer;

@@ -55,6 +55,7 @@ class Mover final : public Driver {
   Planner planner_;
   Planner scout_;
   bool scouting_ = true;
+  bool has_read_ = false;
   Round next_round_;
   std::vector<std::size_t> free_slots_;
   std::deque<std::shared_ptr<Load>> read_ahead_;
