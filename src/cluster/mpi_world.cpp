@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <utility>
@@ -6,6 +5,8 @@
 #include "datastage/cluster/mpi_comm.hpp"
 #include "datastage/cluster/tuning.hpp"
 #include "datastage/cluster/world.hpp"
+#include "datastage/sys/launcher.hpp"
+#include "datastage/sys/shared_library.hpp"
 
 namespace datastage {
 namespace {
@@ -72,32 +73,37 @@ class RollCall {
   std::atomic<int> suspect_{0};
 };
 
+/// Over UCX's TCP, MPICH before 4.2 deadlocks in most calls of MPI_Finalize: ranks wait in the launcher's
+/// barrier while others wait for their acknowledgements (MPICH pull request 6596).
+bool finalize_would_hang([[maybe_unused]] NicFacts nics) {
+#if defined(MPICH) && MPICH_NUMVERSION < 40200000
+  return !nics.rdma && ucx_is_loaded();
+#else
+  return false;
+#endif
+}
+
 class MpiWorld final : public World {
  public:
-  explicit MpiWorld(Watchdog& watchdog)
+  MpiWorld(Watchdog& watchdog, NicFacts nics)
       : comm_{MPI_COMM_WORLD, [&](bool complete) { complete ? watchdog.feed() : roll_call_.poll(); }},
-        roll_call_{watchdog, comm_} {}
+        roll_call_{watchdog, comm_},
+        finalize_hangs_{finalize_would_hang(nics)} {}
 
   Comm& comm() override { return comm_; }
   [[nodiscard]] std::optional<int> silent_rank() const override { return roll_call_.silent_rank(); }
 
-#ifdef MPICH
-  // MPICH 4.0 over UCX's TCP sometimes never returns from MPI_Finalize.
-  [[nodiscard]] Seconds finalize_limit() const override { return Seconds{2 + comm_.size() / 256}; }
-#endif
+  [[nodiscard]] Seconds finalize_limit() const override {
+    return Seconds{(finalize_hangs_ ? 2 : 30) + comm_.size() / 256};
+  }
 
   void finalize() override {
     dup2(STDERR_FILENO, STDOUT_FILENO);  // UCX logs to stdout, whose last line is ours.
     roll_call_.listen();                 // UCX warns of messages that nobody received.
-    MPI_Finalize();
+    if (!finalize_hangs_ || !leave_hydra()) MPI_Finalize();
   }
 
-  // Open MPI's mpirun fails a job whose ranks exit without a word to its PMIx server.
-  void take_leave() override {
-    void* const pmix = dlopen("libpmix.so.2", RTLD_NOW | RTLD_NOLOAD);
-    if (pmix != nullptr)
-      reinterpret_cast<int (*)(void*, std::size_t)>(dlsym(pmix, "PMIx_Finalize"))(nullptr, 0);
-  }
+  void take_leave() override { leave_pmix(); }
 
   // MPI_THREAD_FUNNELED does not promise that this works off the main thread, but when that thread is stuck
   // there is no other way to reach a stopped rank, and nothing left to lose.
@@ -106,6 +112,7 @@ class MpiWorld final : public World {
  private:
   MpiComm comm_;
   RollCall roll_call_;
+  bool finalize_hangs_;
 };
 
 }  // namespace
@@ -114,7 +121,7 @@ std::unique_ptr<World> mpi_world(Watchdog& watchdog, NicFacts nics) {
   const MpiDefaults defaults{nics};
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
-  return std::make_unique<MpiWorld>(watchdog);
+  return std::make_unique<MpiWorld>(watchdog, nics);
 }
 
 }  // namespace datastage

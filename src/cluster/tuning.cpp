@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "datastage/sys/shared_library.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -25,10 +26,9 @@ MpiDefaults::MpiDefaults(NicFacts nics) {
   // On TCP, a rendezvous reply queues behind the data and idles the link. But only a rendezvous can be
   // striped over several NICs.
   const bool one_nic = environment("UCX_NET_DEVICES").value_or("").find(',') == std::string::npos;
-  if (nics.chosen && one_nic) {
-    offer("UCX_RNDV_THRESH", "inf");
-    offer("UCX_MODULES", "^ib,rdmacm");  // They would load, and open every RDMA device, for nothing.
-  }
+  if (nics.chosen && one_nic) offer("UCX_RNDV_THRESH", "inf");
+  // These would open every RDMA device for nothing. UCX reads the list as it is loaded.
+  if (nics.chosen && one_nic && !ucx_is_loaded()) offer("UCX_MODULES", "^ib,rdmacm");
   // UCX sends 8 KiB at a time, though it is ready to receive 64 KiB.
   const bool uses_tcp = environment("UCX_TLS").value_or("tcp").find("tcp") != std::string::npos;
   if (uses_tcp && !environment("UCX_TCP_RX_SEG_SIZE")) offer("UCX_TCP_TX_SEG_SIZE", "64K");

@@ -1,5 +1,8 @@
 #include "datastage/sys/launcher.hpp"
 
+#include <dlfcn.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -104,6 +107,24 @@ int launched_rank() {
 bool under_launcher() {
   if (const auto ranks = launched_ranks()) return *ranks > 1;
   return local_rank() || environment("PMIX_RANK") || environment("PMI_RANK") || environment("ALPS_APP_PE");
+}
+
+void leave_pmix() {
+  void* const pmix = dlopen("libpmix.so.2", RTLD_NOW | RTLD_NOLOAD);
+  if (pmix == nullptr) return;
+  reinterpret_cast<int (*)(void*, std::size_t)>(dlsym(pmix, "PMIx_Finalize"))(nullptr, 0);
+}
+
+// PMI-1 answers each line with a line.
+bool leave_hydra() {
+  const auto socket = count_in("PMI_FD");
+  if (!socket || !count_in("MPI_LOCALRANKID")) return false;
+  for (const std::string_view command : {"cmd=barrier_in\n", "cmd=finalize\n"}) {
+    if (write(*socket, command.data(), command.size()) < 0) break;
+    for (char reply = 0; reply != '\n' && read(*socket, &reply, 1) == 1;) {
+    }
+  }
+  return true;
 }
 
 }  // namespace datastage

@@ -6,17 +6,16 @@
 #include <filesystem>
 #include <fstream>
 
+#include "datastage/sys/shared_library.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/nic_settings.hpp"
 
 namespace datastage {
 namespace {
 
-bool symbol_is_loaded(const char* name) { return dlsym(RTLD_DEFAULT, name) != nullptr; }
-
 bool ucx_checks_routes() {
   constexpr const char* route_check = "ucs_netlink_route_exists";
-  if (symbol_is_loaded("ucs_status_string")) return symbol_is_loaded(route_check);
+  if (ucx_is_loaded()) return symbol_is_loaded(route_check);
   if (environment("PRTE_LAUNCHED")) return true;  // Open MPI 5 tends to bring a UCX of its own.
   // In a child, because the copy that is found here must not displace the one that MPI loads later.
   const pid_t child = fork();
@@ -71,7 +70,7 @@ bool confined_to_tcp() {
   return rules_out("UCX_TLS", {"ib", "rc", "ud", "dc", "srd", "all"}) ||
          (ob1 && rules_out("OMPI_MCA_btl", {"openib", "ofi", "uct"})) ||
          // This says nothing of a library that runs on UCX.
-         ((provider.starts_with("tcp") || provider == "sockets") && !symbol_is_loaded("ucs_status_string"));
+         ((provider.starts_with("tcp") || provider == "sockets") && !ucx_is_loaded());
 }
 
 }  // namespace datastage

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-// What the launcher tells a process through its environment, before MPI_Init.
+// Dealings with the launcher that do not pass through MPI.
 
 namespace datastage {
 
@@ -29,5 +29,12 @@ struct LocalRank {
 
 /// Whether this process may have peers. The only process of its job has none, and needs no MPI.
 [[nodiscard]] bool under_launcher();
+
+// For a process that will exit without MPI_Finalize, which the launcher would otherwise take for a failure.
+
+/// Signs off at Open MPI's launcher, if that started the process.
+void leave_pmix();
+/// Waits for all ranks at MPICH's launcher, and signs off there. Returns false under any other launcher.
+[[nodiscard]] bool leave_hydra();
 
 }  // namespace datastage
