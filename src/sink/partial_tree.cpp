@@ -13,6 +13,7 @@ namespace datastage {
 namespace {
 
 constexpr mode_t private_file = S_IRUSR | S_IWUSR;
+constexpr std::chrono::milliseconds pause_between_syncs{250};
 
 std::string name_in_partial(const Entry& entry) { return std::string{state_name::tree}.append(entry.path()); }
 
@@ -46,6 +47,7 @@ PartialTree::PartialTree(const Workspace& workspace) : target_{workspace.target(
   const Activity activity{"write to", target_.state};
   directory_ = {workspace.state(), state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
   in_memory_ = lives_in_memory(directory_);
+  sync_due_ = in_memory_ ? Clock::time_point::max() : Clock::now() + pause_between_syncs;
 }
 
 void PartialTree::make_parents(const std::string& name) const {
@@ -156,6 +158,13 @@ void PartialTree::seal(File file, const Entry& entry) const {
 
 void PartialTree::sync() const {
   if (!sync_each_) sync_patiently(directory_, syncfs);
+}
+
+void PartialTree::sync_if_due() {
+  auto due = sync_due_.load();
+  if (Clock::now() < due || !sync_due_.compare_exchange_strong(due, Clock::time_point::max())) return;
+  sync();
+  sync_due_ = Clock::now() + pause_between_syncs;
 }
 
 }  // namespace datastage

@@ -111,6 +111,7 @@ void ChunkIo::write(const Piece& piece, std::span<const std::byte> buffer) {
   const bool blank = staging_.holdings.standings[piece.span.entry] == Standing::started;
   if (blank && PartialTree::is_written_whole(entry)) {
     staging_.partial.write_whole(entry, buffer);
+    if (staging_.job.cluster().leads()) staging_.partial.sync_if_due();
   } else {
     staging_.partial.write_part(entry, buffer, piece.span.first_block * block_bytes, blank);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include <functional>
 #include <span>
 
@@ -37,6 +39,8 @@ class PartialTree {
 
   /// Makes every sealed file durable.
   void sync() const;
+  /// Syncs now and then, on one thread at a time. The kernel would keep small files dirty until the end.
+  void sync_if_due();
 
   [[nodiscard]] static bool is_written_whole(const Entry& entry) {
     return entry.size > 0 && entry.size <= block_bytes;
@@ -53,6 +57,7 @@ class PartialTree {
   File directory_;
   bool in_memory_ = false;
   bool sync_each_ = false;
+  std::atomic<Clock::time_point> sync_due_;
 };
 
 }  // namespace datastage
