@@ -23,10 +23,10 @@ MpiDefaults::MpiDefaults(NicFacts nics) {
   // MPI_Finalize would close connections one after another.
   offer("OMPI_MCA_pml_ucx_num_disconnect", "64");
   if (nics.rdma) return;
-  // On TCP, a rendezvous reply queues behind the data and idles the link. But only a rendezvous can be
-  // striped over several NICs.
+  // Pace's shortest messages must go without a rendezvous, whose reply would queue behind the data. But only
+  // a rendezvous can be striped over several NICs.
   const bool one_nic = environment("UCX_NET_DEVICES").value_or("").find(',') == std::string::npos;
-  if (nics.chosen && one_nic) offer("UCX_RNDV_THRESH", "inf");
+  if (nics.chosen && one_nic) offer("UCX_RNDV_THRESH", "192K");
   // These would open every RDMA device for nothing. UCX reads the list as it is loaded.
   if (nics.chosen && one_nic && !ucx_is_loaded()) offer("UCX_MODULES", "^ib,rdmacm");
   // UCX sends 8 KiB at a time, though it is ready to receive 64 KiB.

@@ -4,18 +4,16 @@
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/transport/mpi.hpp"
+#include "datastage/transport/pace.hpp"
 #include "datastage/transport/poll_effort.hpp"
 #include "datastage/transport/slices.hpp"
 
 namespace datastage {
 namespace {
 
-/// TCP has one queue per peer, in which a long message holds up the other slices'. RDMA pays a handshake for
-/// each message, and at 50 GB/s a MiB hides it.
-constexpr std::size_t tcp_message_bytes = 128_KiB;
-constexpr std::size_t rdma_message_bytes = 1_MiB;
 /// Enough that a link has work while the slowest peer catches up.
 constexpr std::size_t most_gathers = 8;
+constexpr std::size_t most_rounds = 6;
 
 /// Counts rounds and owns the pool. On its own it serves a lane of one node, where nothing has to move.
 class HostTransport : public Transport {
@@ -35,13 +33,14 @@ class HostTransport : public Transport {
 };
 
 /// Takes each slice through its moves. Every rank begins each kind of move in the order of the slices.
+///
+/// All ranks must cut a round alike. So the first node of each round sends the message size that it finds
+/// best, in the word after its parcel, and that holds for the first round which cannot start until this one
+/// is over.
 class MpiTransport final : public HostTransport {
  public:
   MpiTransport(Comm& lane, const Grid& grid, bool rdma)
-      : grid_{grid},
-        node_{lane.rank()},
-        message_bytes_{rdma ? rdma_message_bytes : tcp_message_bytes},
-        team_{dynamic_cast<MpiComm*>(&lane)} {
+      : grid_{grid}, node_{lane.rank()}, pace_{rdma}, team_{dynamic_cast<MpiComm*>(&lane)} {
     if (grid.teams() == 1) return;
     own_team_ = lane.subgroup(grid.nodes_of_team(grid.team_of(node_)));
     team_ = dynamic_cast<MpiComm*>(own_team_.get());
@@ -49,24 +48,35 @@ class MpiTransport final : public HostTransport {
     column_ = lane.subgroup(column_nodes_);
   }
 
-  [[nodiscard]] std::size_t depth() const override { return 6; }
+  [[nodiscard]] std::size_t depth() const override { return most_rounds; }
 
   void start(std::span<const Parcel> round) override {
-    for (Slice& slice : slice_round(round, grid_, node_, message_bytes_)) {
+    std::vector<Parcel> parcels{round.begin(), round.end()};
+    Parcel& first = parcels.front();
+    auto* const wish = reinterpret_cast<std::uint64_t*>(&pool_.bytes()[first.offset + first.bytes]);
+    if (first.node == node_) *wish = pace_.message_bytes();
+    first.bytes += word_bytes;
+
+    Turn& turn = turns_[started_++ % most_rounds];
+    for (Slice& slice : slice_round(parcels, grid_, node_, pace_.bounded(turn.message_bytes))) {
       broadcast(flights_.emplace_back(Flight{std::move(slice)}));
     }
     flights_.back().ends_round = true;
+    turn = {.wish = wish};
+    for (const Parcel& parcel : parcels) turn.round_bytes += parcel.bytes;
   }
 
   // Over TCP, one call into MPI moves one segment, so this goes on for as long as there is something to move.
   std::uint64_t poll() override {
     const std::uint64_t before = finished_;
+    const auto start = Clock::now();
     advance();
     for (int calls = 0; calls < 64 && finished_ == before && !flights_.empty(); ++calls) {
       const PollEffort effort;
       advance();
       if (!effort.did_anything()) break;
     }
+    pace_.note_time_in_mpi(since(start));
     return finished_;
   }
 
@@ -88,10 +98,23 @@ class MpiTransport final : public HostTransport {
     }
   };
 
+  /// A place for one round at a time.
+  struct Turn {
+    std::uint64_t round_bytes = 0;
+    const std::uint64_t* wish = nullptr;
+    std::uint64_t message_bytes = 0;  ///< For the next round here.
+  };
+
+  void end_round() {
+    Turn& turn = turns_[finished_++ % most_rounds];
+    turn.message_bytes = *turn.wish;
+    pace_.note_round(turn.round_bytes, Clock::now());
+  }
+
   void advance() {
     for (; gathering_ > 0 && flights_.front().has_landed();
          flights_.pop_front(), --gathering_, --handed_over_) {
-      if (flights_.front().ends_round) ++finished_;
+      if (flights_.front().ends_round) end_round();
     }
     while (handed_over_ < std::min(2 * most_gathers, flights_.size()) &&
            flights_[handed_over_].has_landed()) {
@@ -144,11 +167,13 @@ class MpiTransport final : public HostTransport {
 
   Grid grid_;
   int node_;
-  std::size_t message_bytes_;
+  Pace pace_;
   MpiComm* team_;
   std::unique_ptr<Comm> own_team_;
   std::unique_ptr<Comm> column_;
   std::vector<int> column_nodes_;
+  std::array<Turn, most_rounds> turns_;
+  std::uint64_t started_ = 0;
   std::deque<Flight> flights_;
   std::size_t gathering_ = 0;    ///< How many flights at the front have begun their all-gather,
   std::size_t handed_over_ = 0;  ///< and how many at least their hand-overs.

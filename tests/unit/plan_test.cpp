@@ -109,7 +109,8 @@ void check_chunk(const Chunk& chunk, const Share& share, const Sizing& sizing, B
   }
   breaches.expect(payload > 0 && chunk.payload_bytes == payload, "chunks count their payload");
   breaches.expect(chunk.digests_offset >= end && chunk.digest_count == digests, "digests follow the pieces");
-  breaches.expect(chunk.bytes() <= sizing.slot_bytes, "chunks fit their slots");
+  breaches.expect(chunk.bytes() + 8 <= sizing.slot_bytes,
+                  "chunks fit their slots, with the transport's word");
   breaches.expect(chunk.bytes() % sizeof(std::uint64_t) == 0, "chunks are whole words");
 }
 

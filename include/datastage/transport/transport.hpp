@@ -10,7 +10,7 @@ namespace datastage {
 struct Parcel {
   int node = 0;            ///< Who has the bytes: its rank in the lane.
   std::size_t offset = 0;  ///< Where they lie, or are to land, in this rank's pool. Page-aligned.
-  std::size_t bytes = 0;   ///< A positive multiple of 8.
+  std::size_t bytes = 0;   ///< A positive multiple of 8. The 8 that follow are the transport's to use.
 };
 
 /// Carries rounds to every node of one lane. For the main thread only. A failure throws Error.
@@ -21,7 +21,7 @@ class Transport {
   /// Allocates the page-aligned pool that parcels lie in, once. No parcel will exceed `parcel_bytes`.
   [[nodiscard]] virtual std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t parcel_bytes) = 0;
 
-  /// How many rounds should be under way at once to keep the link busy.
+  /// How many rounds may be under way at once. That many keep the link busy.
   [[nodiscard]] virtual std::size_t depth() const = 0;
 
   /// Collective over the lane; never waits. Every rank passes the same nodes and sizes in the same order,
