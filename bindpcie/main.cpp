@@ -1,9 +1,10 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
+#include "datastage/sys/process.hpp"
 #include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/affinity.hpp"
@@ -43,8 +44,9 @@ void follow_site_files(RankBinding& binding, int rank, const BindpcieOptions& op
     if (!entries.cpu_cores && !entries.cpu_nodes) throw lacks(*file, "bind_cpu_cores or bind_cpu_nodes");
     IdSet cpus = entries.cpu_cores.value_or(IdSet{});
     for (const Core& core : machine.cores) {
-      if (entries.cpu_cores || intersection(core.place.numa, entries.cpu_nodes.value_or(IdSet{})).empty())
+      if (entries.cpu_cores || intersection(core.place.numa, entries.cpu_nodes.value_or(IdSet{})).empty()) {
         continue;
+      }
       cpus.insert(core.cpus.begin(), core.cpus.end());
     }
     binding.cpus = intersection(cpus, machine.cpus());
@@ -83,8 +85,9 @@ NodePlan plan_node(const BindpcieOptions& options, const std::optional<LocalRank
   node.rails = options.nics ? named_rails(machine, *options.nics)
                             : choose_rails(machine, !options.topology && confined_to_tcp());
   node.near = options.near.value_or(machine.gpus.empty() ? Near::nic : Near::gpu);
-  if (node.near == Near::gpu && machine.gpus.empty())
+  if (node.near == Near::gpu && machine.gpus.empty()) {
     throw Error{Exit::usage, "--near gpu: this node has no GPU"};
+  }
 
   const std::size_t devices = node.near == Near::gpu ? machine.gpus.size() : node.rails.usable().size();
   const LocalRank assumed = local.value_or(LocalRank{.size = options.plan ? std::nullopt : std::optional{1}});
@@ -140,18 +143,6 @@ void bind_this_rank(const BindpcieOptions& options) {
   }
 }
 
-/// Returns only on failure, with the status that a shell would give.
-int become(std::vector<std::string> command) {
-  std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (std::string& word : command) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  execvp(argv.front(), argv.data());
-  const Error error = io_error(Exit::usage, "run", command.front());
-  remark(error.what());
-  return error.code() == ENOENT ? 127 : 126;
-}
-
 int run_bindpcie(const BindpcieOptions& options) {
   if (options.answer) {
     fmt::print("{}", *options.answer);
@@ -159,7 +150,9 @@ int run_bindpcie(const BindpcieOptions& options) {
     print_plan(options);
   } else {
     if (options.cpu.enabled || options.mem.enabled || options.single_nic) bind_this_rank(options);
-    return become(options.command);
+    const Error error = become(options.command);
+    remark(error.what());
+    return error.code() == ENOENT ? 127 : 126;  // As a shell would.
   }
   return 0;
 }

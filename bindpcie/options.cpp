@@ -1,7 +1,5 @@
 #include "options.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "datastage/sys/text.hpp"
@@ -10,8 +8,7 @@ namespace datastage {
 namespace {
 
 /// Job files write --ib="$MODE", and mean "off" when the variable is empty. Boost refuses that form.
-std::vector<std::string> with_empty_modes_off(std::span<char*> argv) {
-  std::vector<std::string> words{argv.begin(), argv.end()};
+std::vector<std::string> with_empty_modes_off(std::vector<std::string> words) {
   for (std::size_t at = 1; at < words.size() && words[at].starts_with('-') && words[at] != "--"; ++at) {
     if (words[at] == "--cpu=" || words[at] == "--mem=" || words[at] == "--ib=") words[at] += "off";
     const auto& options = bindpcie_program().options;
@@ -58,12 +55,8 @@ const Program& bindpcie_program() {
   return program;
 }
 
-BindpcieOptions parse_bindpcie_options(std::span<char*> argv) {
-  std::vector<std::string> words = with_empty_modes_off(argv);
-  std::vector<char*> pointers;
-  pointers.reserve(words.size());
-  for (std::string& word : words) pointers.push_back(word.data());
-  const Arguments arguments{bindpcie_program(), pointers};
+BindpcieOptions parse_bindpcie_options(const std::vector<std::string>& argv) {
+  const Arguments arguments{bindpcie_program(), with_empty_modes_off(argv)};
   if (arguments.answer()) return {.answer = arguments.answer()};
 
   BindpcieOptions options{.cpu = bind_mode(arguments, "cpu"),
@@ -81,9 +74,7 @@ BindpcieOptions parse_bindpcie_options(std::span<char*> argv) {
   if (const auto near = arguments.choice("near")) options.near = near == "gpu" ? Near::gpu : Near::nic;
   if (const auto ranks = arguments.number("ranks", 1, 1024)) options.ranks = static_cast<int>(*ranks);
 
-  const auto misuse = [](std::string_view what) {
-    return Error{Exit::usage, fmt::format("{}; see 'bindpcie --help'", what)};
-  };
+  const auto misuse = [](std::string_view what) { return mistake_in(bindpcie_program(), what); };
   if (options.plan && !options.command.empty()) throw misuse("--plan runs no command");
   if (!options.plan && (options.json || options.topology)) throw misuse("--json and --topology need --plan");
   if (!options.plan && options.command.empty()) throw misuse("no command to run");

@@ -33,6 +33,6 @@ struct BindpcieOptions {
 };
 
 [[nodiscard]] const Program& bindpcie_program();
-[[nodiscard]] BindpcieOptions parse_bindpcie_options(std::span<char*> argv);
+[[nodiscard]] BindpcieOptions parse_bindpcie_options(const std::vector<std::string>& argv);
 
 }  // namespace datastage

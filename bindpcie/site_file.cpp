@@ -1,51 +1,29 @@
 #include "site_file.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <filesystem>
 
 #include "datastage/sys/error.hpp"
+#include "datastage/sys/process.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
 /// Whatever the file prints goes to stderr. The "=" keeps an empty entry from vanishing.
-constexpr const char* print_entries = R"(local_rank=$2; source "$1" >&2 </dev/null
+constexpr const char* print_entries = R"(local_rank=$2; source "$1" >&2
 printf '=%s\n' "${bind_cpu_cores[local_rank]-}" "${bind_cpu_nodes[local_rank]-}" "${bind_mem[local_rank]-}")";
-
-std::string entries_from_bash(const std::string& path, int rank) {
-  std::array<int, 2> ends{};
-  if (access(path.c_str(), R_OK) != 0 || pipe2(ends.data(), O_CLOEXEC) != 0) {
-    throw io_error(Exit::usage, "read", path);
-  }
-  // An absolute path, or bash would search PATH for it.
-  const std::string file = std::filesystem::absolute(path);
-  const std::string number = std::to_string(rank);
-  const pid_t child = fork();
-  if (child == 0) {
-    dup2(ends[1], STDOUT_FILENO);
-    execlp("bash", "bash", "-c", print_entries, "bindpcie", file.c_str(), number.c_str(), nullptr);
-    _exit(127);
-  }
-  close(ends[1]);
-  std::string output;
-  std::array<char, 4096> buffer{};
-  for (ssize_t got = 0; (got = read(ends[0], buffer.data(), buffer.size())) > 0;)
-    output.append(buffer.data(), got);
-  close(ends[0]);
-  waitpid(child, nullptr, 0);
-  return output;
-}
 
 }  // namespace
 
 SiteEntries read_site_file(const std::string& path, int rank, const Machine& machine) {
-  const std::string output = entries_from_bash(path, rank);
+  if (access(path.c_str(), R_OK) != 0) throw io_error(Exit::usage, "read", path);
+  // An absolute path, or bash would search PATH for it.
+  const Command bash{
+      "bash", "-c", print_entries, "bindpcie", std::filesystem::absolute(path), std::to_string(rank)};
+  const std::string output = run_command(bash, Capture::stdout_only).output;
   const auto lines = split(output, "\n");
   if (lines.size() != 3) throw Error{Exit::usage, fmt::format("bash could not source {}", quote(path))};
   const auto entry = [&](std::size_t line, std::string_view array, const IdSet& all) -> std::optional<IdSet> {

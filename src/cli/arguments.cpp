@@ -75,7 +75,7 @@ Error mistake_in(const Program& program, std::string_view what) {
   return {Exit::usage, fmt::format("{}; see '{} --help'", what, program.name)};
 }
 
-Arguments::Arguments(const Program& program, std::span<char* const> argv) : program_{&program} {
+Arguments::Arguments(const Program& program, const std::vector<std::string>& argv) : program_{&program} {
   const Program full = with_standard_options(program);
   for (const po::option& option : parse(full, {argv.begin() + 1, argv.end()})) {
     const std::string value = option.value.empty() ? "" : option.value.front();

@@ -15,10 +15,12 @@ void take_operands(const Arguments& arguments, Options& options) {
   std::vector<std::string> operands = arguments.operands();
   const auto directories = arguments.all("target-directory");
   if (directories.size() > 1) throw usage_error("-t was given more than once");
-  if (!directories.empty() && arguments.has("no-target-directory"))
+  if (!directories.empty() && arguments.has("no-target-directory")) {
     throw usage_error("-t and -T exclude each other");
-  if (operands.empty() && (directories.empty() || !options.source.files_from))
+  }
+  if (operands.empty() && (directories.empty() || !options.source.files_from)) {
     throw usage_error("SOURCE is missing");
+  }
 
   if (directories.empty()) {
     options.form = arguments.has("no-target-directory") ? Form::exact : Form::guess;
@@ -31,8 +33,9 @@ void take_operands(const Arguments& arguments, Options& options) {
   if (operands.empty() && !options.source.files_from) {
     throw usage_error(fmt::format("DEST is missing after {}", quote(options.destination)));
   }
-  if (options.form == Form::exact && operands.size() != 1)
+  if (options.form == Form::exact && operands.size() != 1) {
     throw usage_error("-T takes one SOURCE and one DEST");
+  }
   if (options.destination.empty()) throw usage_error("DEST is empty");
   if (!locate(options.destination).prefix.empty()) {
     throw usage_error(fmt::format("DEST must be a path on each node, not {}", quote(options.destination)));
@@ -66,8 +69,9 @@ Job::Settings job_settings(const Arguments& arguments) {
                          .quiet = arguments.has("quiet")};
   if (const auto typed = arguments.text("timeout")) {
     const double seconds = parse_decimal(*typed).value_or(0);
-    if (seconds < 1 || seconds > 1e7)
+    if (seconds < 1 || seconds > 1e7) {
       throw arguments.invalid("timeout", "a number of seconds from 1 to 10000000");
+    }
     settings.timeout = Seconds{seconds};
   }
   return settings;

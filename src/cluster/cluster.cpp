@@ -1,27 +1,21 @@
 #include "datastage/cluster/cluster.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <unordered_map>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/file.hpp"
 #include "datastage/sys/hash.hpp"
 #include "datastage/sys/pack.hpp"
+#include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 
-std::string node_name() {
-  utsname system{};
-  uname(&system);
-  return environment("DATASTAGE_NODE_NAME").value_or(system.nodename);
-}
-
 // Nodes are told apart by name and boot id: containers on different machines may share a name, and MPI's
 // shared-memory split may leave every rank alone.
 Cluster::Cluster(Comm& everyone) : world{everyone} {
-  const Digest boot = digest_of(try_read("/proc/sys/kernel/random/boot_id").value_or(""));
+  const Digest boot = digest_of(read_attribute("/proc/sys/kernel/random/boot_id"));
   const std::vector<std::string> identities = world.all_gather(packed(boot) + node_name());
 
   std::unordered_map<std::string_view, int> node_of_identity;

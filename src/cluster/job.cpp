@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "datastage/sys/activity.hpp"
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -74,14 +75,14 @@ void Job::set_subject(std::string_view path) {
 
 void Job::enter_phase(std::string name) {
   const std::lock_guard lock{mutex_};
-  phases_.back().time = since(std::exchange(phase_start_, Clock::now()));
+  phases_.back().seconds = since(std::exchange(phase_start_, Clock::now())).count();
   phases_.push_back({std::move(name)});
 }
 
-std::vector<PhaseTime> Job::phases() const {
+std::vector<Phase> Job::phases() const {
   const std::lock_guard lock{mutex_};
-  std::vector<PhaseTime> phases = phases_;
-  phases.back().time = since(phase_start_);
+  std::vector<Phase> phases = phases_;
+  phases.back().seconds = since(phase_start_).count();
   return phases;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "datastage/cluster/job.hpp"
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/pack.hpp"
 #include "datastage/sys/text.hpp"
@@ -76,7 +77,7 @@ std::function<bool()> Job::start_clean_up() {
     try {
       if (work) work();
     } catch (const std::exception& error) {
-      say(fmt::format("datastage: warning: {}: {}", escaped(node_name()), error.what()));
+      warn(error.what());
     }
     *done = true;
   }}.detach();

@@ -69,8 +69,9 @@ struct PartLayout {
   [[nodiscard]] std::vector<std::string> cut(const char* buffer) const {
     std::vector<std::string> parts;
     parts.reserve(counts.size());
-    for (std::size_t rank = 0; rank < counts.size(); ++rank)
+    for (std::size_t rank = 0; rank < counts.size(); ++rank) {
       parts.emplace_back(buffer + offsets[rank], counts[rank]);
+    }
     return parts;
   }
 

@@ -118,7 +118,8 @@ class MpiWorld final : public World {
 }  // namespace
 
 std::unique_ptr<World> mpi_world(Watchdog& watchdog, NicFacts nics) {
-  const MpiDefaults defaults{nics};
+  EnvironmentDefaults defaults;  // Not for longer: NCCL's network plugins use hwloc too, and need all of it.
+  offer_mpi_defaults(defaults, nics);
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
   return std::make_unique<MpiWorld>(watchdog, nics);

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/text.hpp"
 

@@ -186,14 +186,14 @@ std::string phase_chart(const std::vector<Variant>& variants) {
   double most = 0;
   for (const Variant& variant : variants) {
     double total = 0;
-    for (const PhaseSpan& phase : variant.typical_run().phases) total += phase.seconds;
+    for (const Phase& phase : variant.typical_run().phases) total += phase.seconds;
     most = std::max(most, total);
   }
   ChartLegend legend;
   const auto draw = [&](const Variant& variant, const ChartAxis& x, double top) {
     std::string svg;
     double begin = 0;
-    for (const PhaseSpan& phase : variant.typical_run().phases) {
+    for (const Phase& phase : variant.typical_run().phases) {
       const double end = begin + phase.seconds;
       const std::string time = fmt::format("{:.2f} s", phase.seconds);
       svg += svg_bar(x(begin), x(end), top, legend.colour(phase.name), svg_name(phase.name) + ": " + time);

@@ -203,8 +203,9 @@ ExperimentResult conduct(const Experiment& experiment, const std::string& output
   attempt([&] { conductor.clean_up(); });
 
   for (Variant& variant : variants) {
-    if (variant.state == VariantState::measured && variant.runs.empty())
+    if (variant.state == VariantState::measured && variant.runs.empty()) {
       skip(variant, "the comparison ended early");
+    }
   }
   if (findings.status == 0 && std::ranges::none_of(variants, &Variant::has_figures)) {
     findings.status = static_cast<int>(Exit::usage);

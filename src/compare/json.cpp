@@ -52,7 +52,7 @@ Measurement reported_run(const nlohmann::json& report) {
   for (const auto& nic : report.at("nics")) run.nics.push_back(reported_nic(nic));
 
   // The transports alone are to be compared, without the time that they take to start.
-  const auto move = std::ranges::find(run.phases, "move", &PhaseSpan::name);
+  const auto move = std::ranges::find(run.phases, "move", &Phase::name);
   if (report.at("action") == "network-only" && move != run.phases.end()) run.seconds = move->seconds;
   return run;
 }
@@ -66,8 +66,9 @@ nlohmann::json measurement_json(const Measurement& run) {
                      {"cpu_seconds", run.cpu_seconds},
                      {"phases", nlohmann::json::array()},
                      {"nics", nlohmann::json::array()}};
-  for (const PhaseSpan& phase : run.phases)
+  for (const Phase& phase : run.phases) {
     out["phases"].push_back({{"name", phase.name}, {"seconds", phase.seconds}});
+  }
   for (const NicTraffic& nic : run.nics) {
     out["nics"].push_back(
         {{"name", nic.name}, {"rx_bytes", nic.bytes ? nlohmann::json(*nic.bytes) : nlohmann::json()}});
@@ -105,10 +106,12 @@ Measurement read_report(const std::string& path) try {
 
 std::string comparison_json(const Comparison& comparison) {
   nlohmann::json out{{"format", "datastage-comparison"}, {"version", 1}, {"subject", comparison.subject}};
-  if (const auto& verdict = comparison.verdict)
+  if (const auto& verdict = comparison.verdict) {
     out["verdict"] = {{"choice", verdict->choice}, {"text", verdict->text}};
-  for (const Variant& variant : comparison.variants)
+  }
+  for (const Variant& variant : comparison.variants) {
     out["variants"].push_back(variant_json(comparison, variant));
+  }
   return out.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 

@@ -1,14 +1,12 @@
-#include <sched.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstring>
 #include <random>
 
 #include "datastage/compare/experiment.hpp"
 #include "datastage/compare/scratch.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/text.hpp"
+#include "datastage/topology/affinity.hpp"
 
 namespace datastage {
 namespace {
@@ -21,11 +19,7 @@ int run_and_relay(const Command& command) {
 
 /// Runs `datastage` as if it had been typed on this node, and has it leave a report in the folder `reports`.
 int copy_alone(Command datastage, const std::string& reports) {
-  // The launcher may have bound this rank to one core. The kernel keeps the mask within the job's cpuset.
-  std::array<cpu_set_t, 8> all_cpus{};
-  std::memset(all_cpus.data(), 0xff, sizeof all_cpus);
-  sched_setaffinity(0, sizeof all_cpus, all_cpus.data());
-
+  unbind_cpus();  // The launcher may have bound this rank to one core.
   std::random_device random;
   const std::string name = std::to_string(random()) + "-" + std::to_string(random());
   datastage.insert(datastage.begin() + 1, "--report=" + reports + "/" + name);

@@ -104,8 +104,7 @@ Experiment experiment_from(const Arguments& arguments) {
   }
   const auto& operands = arguments.operands();
   if (operands.size() != (experiment.network_bytes ? 0 : 2) || std::ranges::count(operands, "") > 0) {
-    throw Error{Exit::usage,
-                "give either SOURCE and SCRATCH, or --network-only SIZE; see 'datastage-compare --help'"};
+    throw mistake_in(compare_program(), "give either SOURCE and SCRATCH, or --network-only SIZE");
   }
   if (!experiment.network_bytes) {
     const Location source = locate(operands[0]);

@@ -25,8 +25,9 @@ Measurement side_by_side(const std::vector<Measurement>& nodes) {
   Measurement whole = std::ranges::max(nodes, {}, &Measurement::seconds);
   whole.nodes = nodes.size();
   whole.cpu_seconds = 0;
-  for (const Measurement& node : nodes)
+  for (const Measurement& node : nodes) {
     whole.cpu_seconds += node.cpu_seconds / static_cast<double>(nodes.size());
+  }
   return whole;
 }
 
@@ -81,10 +82,12 @@ Verdict judge(const std::vector<Variant>& variants) {
   }
   const double least = median_bounds(*mpi).first / median_bounds(*nccl).second;
   const double most = median_bounds(*mpi).second / median_bounds(*nccl).first;
-  if (least >= good_enough_ratio)
+  if (least >= good_enough_ratio) {
     return {"mpi", fmt::format("use --backend=mpi. {}, so staging needs no GPU.", share)};
-  if (most < good_enough_ratio)
+  }
+  if (most < good_enough_ratio) {
     return {"nccl", fmt::format("use --backend=nccl. {}, more than 10% behind.", share)};
+  }
   return noisy(fmt::format("the runs allow anything from {:.0f}% to {:.0f}%", 100 * least, 100 * most));
 }
 

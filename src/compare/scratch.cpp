@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "datastage/sink/tree.hpp"
 #include "datastage/sys/file.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -19,20 +20,10 @@ bool make_private_folder(const std::string& path) {
   return false;
 }
 
-/// Never follows a link. Folders may be read-only, as their sources were.
-void remove_scratch_entry(const File& parent, const std::string& name) {
-  if (unlinkat(parent.descriptor(), name.c_str(), 0) == 0) return;
-  if (errno != EISDIR) parent.check(-1, "delete", name);
-  parent.check(fchmodat(parent.descriptor(), name.c_str(), S_IRWXU, 0), "unlock", name);
-  const File folder{parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
-  for (const std::string& entry : folder.names()) remove_scratch_entry(folder, entry);
-  parent.check(unlinkat(parent.descriptor(), name.c_str(), AT_REMOVEDIR), "delete", name);
-}
-
 void empty_scratch_folder(const std::string& path, std::string_view but = {}) {
   const File folder{path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, Exit::destination};
   for (const std::string& name : folder.names()) {
-    if (name != but) remove_scratch_entry(folder, name);
+    if (name != but) remove_tree(folder, name);
   }
 }
 

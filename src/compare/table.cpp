@@ -2,21 +2,20 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 
+#include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
 std::string bytes_per_nic(const Measurement& run) {
-  std::string text;
+  std::vector<std::string> cells;
   for (const NicTraffic& nic : run.nics) {
-    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", escaped(nic.name),
-                        nic.bytes ? decimal_units(*nic.bytes) : "unavailable");
+    cells.push_back(escaped(nic.name) + ' ' + (nic.bytes ? decimal_units(*nic.bytes) : "unavailable"));
   }
-  return text.empty() ? "unavailable" : text;
+  return cells.empty() ? "unavailable" : format_list(cells, ", ");
 }
 
 }  // namespace
@@ -46,17 +45,7 @@ std::vector<std::vector<std::string>> table_cells(const Comparison& comparison) 
 }
 
 std::string table_text(const Comparison& comparison) {
-  const auto rows = table_cells(comparison);
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (std::size_t at = 0; at + 1 < row.size(); ++at) widths[at] = std::max(widths[at], row[at].size());
-  }
-  std::string text = comparison.subject + "\n\n";
-  for (const auto& row : rows) {
-    text += fmt::format("{:{}}  ", row.front(), widths.front());
-    for (std::size_t at = 1; at + 1 < row.size(); ++at) text += fmt::format("{:>{}}  ", row[at], widths[at]);
-    text += row.back() + '\n';
-  }
+  const std::string text = comparison.subject + "\n\n" + format_table(table_cells(comparison));
   return comparison.verdict ? fmt::format("{}\nVerdict: {}\n", text, comparison.verdict->text) : text;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/discover.hpp"
 

@@ -42,8 +42,9 @@ void Manifest::group_hard_links() {
   };
   std::ranges::stable_sort(linked, {}, identity);
   for (std::size_t at = 1; at < linked.size(); ++at) {
-    if (identity(linked[at]) == identity(linked[at - 1]))
+    if (identity(linked[at]) == identity(linked[at - 1])) {
       first_names_[linked[at]] = first_names_[linked[at - 1]];
+    }
   }
 }
 

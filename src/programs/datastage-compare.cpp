@@ -13,9 +13,7 @@ namespace datastage {
 namespace {
 
 void save_result(const std::string& path, std::string_view text) {
-  File file{path, O_WRONLY | O_CREAT | O_TRUNC, Exit::destination, DEFFILEMODE};
-  file.write(std::as_bytes(std::span{text}), 0);
-  file.close();
+  save(path, text, Exit::destination);
   say("Wrote " + escaped(path));
 }
 
@@ -59,7 +57,7 @@ int compare_variants(const Arguments& arguments) {
 
 int main(int argc, char** argv) try {
   using namespace datastage;
-  const Arguments arguments{compare_program(), {argv, static_cast<std::size_t>(argc)}};
+  const Arguments arguments{compare_program(), {argv, argv + argc}};
   if (const auto& answer = arguments.answer()) {
     fmt::print("{}", *answer);
     return 0;

@@ -2,6 +2,7 @@
 
 #include "datastage/cli/source_options.hpp"
 #include "datastage/sum/sum.hpp"
+#include "datastage/topology/affinity.hpp"
 
 namespace datastage {
 namespace {
@@ -22,7 +23,7 @@ const Program& sum_program() {
   return program;
 }
 
-int run_sum(std::span<char* const> argv) try {
+int run_sum(const std::vector<std::string>& argv) try {
   const Arguments arguments{sum_program(), argv};
   if (arguments.answer()) return std::fputs(arguments.answer()->c_str(), stdout), 0;
   SumOptions options{source_options(arguments)};
@@ -33,7 +34,7 @@ int run_sum(std::span<char* const> argv) try {
   }
   if (arguments.has("md5")) options.make_checksum = md5_checksum;
   options.threads =
-      arguments.number("num-threads", 1, 1024).value_or(std::max(options.threads, usable_cpus()));
+      arguments.number("num-threads", 1, 1024).value_or(std::max(options.threads, current_cpus().size()));
   options.read_bytes = arguments.size("buffer-size", 1, 1_GiB).value_or(options.read_bytes);
   print_sums(options);
   return 0;

@@ -49,7 +49,7 @@ Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally)
   return Exit::ok;
 }
 
-int run_datastage(std::span<char* const> argv) {
+int run_datastage(const std::vector<std::string>& argv) {
   // A fixed threshold makes malloc give large blocks back, so the walk's buffers do not outlast the walk.
   mallopt(M_MMAP_THRESHOLD, 128_KiB);
 

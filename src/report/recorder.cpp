@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <fstream>
+#include "datastage/sys/environment.hpp"
 
 namespace datastage {
 namespace {
@@ -78,12 +78,13 @@ Testimony Recorder::own_testimony() {
        .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
        .source_bytes = tally_.volume.from_source,
        .written_bytes = tally_.volume.written,
-       .waits = {tally_.waits.read.count(), tally_.waits.transfer.count(), tally_.waits.write.count()}},
+       .waits = tally_.waits},
       {{binding_.nics, format_ids(binding_.cpus), binding_.place.numa,
         std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
   if (!sampler_) return testimony;
-  for (PortHistory& history : sampler_->history())
+  for (PortHistory& history : sampler_->history()) {
     testimony.node.nics.push_back(nic_report(std::move(history)));
+  }
   return testimony;
 }
 
@@ -94,16 +95,15 @@ std::vector<Testimony> Recorder::gather() {
 }
 
 Report Recorder::draft() const {
-  Report report{.action = std::string{name_of(options_.action)},
-                .backend = tally_.backend,
-                .node_count = job_.cluster().nodes(),
-                .lanes = job_.cluster().lanes,
-                .files = tally_.files,
-                .bytes = tally_.bytes,
-                .moved_bytes = tally_.moved_bytes,
-                .seconds = job_.elapsed().count()};
-  for (const PhaseTime& phase : job_.phases()) report.phases.push_back({phase.name, phase.time.count()});
-  return report;
+  return {.action = std::string{name_of(options_.action)},
+          .backend = tally_.backend,
+          .node_count = job_.cluster().nodes(),
+          .lanes = job_.cluster().lanes,
+          .files = tally_.files,
+          .bytes = tally_.bytes,
+          .moved_bytes = tally_.moved_bytes,
+          .seconds = job_.elapsed().count(),
+          .phases = job_.phases()};
 }
 
 Report Recorder::conclude(const Outcome& outcome, bool together) {
@@ -117,17 +117,13 @@ Report Recorder::conclude(const Outcome& outcome, bool together) {
   try {
     if (wants_report_) write(report);
   } catch (const Error& error) {
-    say(fmt::format("datastage: warning: {}", error.what()));  // The exit status speaks of the data.
+    warn(error.what());  // The exit status speaks of the data.
   }
   return report;
 }
 
 void Recorder::write(const Report& report) const {
-  const std::string path = options_.report.value_or("");
-  std::ofstream file{path};
-  file << report_json(report);
-  file.close();
-  if (!file) throw io_error(Exit::usage, "write the report", path);
+  save(options_.report.value_or(""), report_json(report), Exit::usage);
 }
 
 }  // namespace datastage

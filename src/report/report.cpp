@@ -59,14 +59,15 @@ std::vector<BindingReport> group_bindings(const std::vector<Testimony>& nodes) {
     hosts.resize(groups.size());
     hosts[group].push_back(node.node.host);
   }
-  for (std::size_t group = 0; group < groups.size(); ++group)
+  for (std::size_t group = 0; group < groups.size(); ++group) {
     groups[group].hosts = format_hosts(hosts[group]);
+  }
   return groups;
 }
 
-std::string bottleneck_of(const std::vector<PhaseReport>& phases, const WaitsReport& waits) {
+std::string bottleneck_of(const std::vector<Phase>& phases, const Waits& waits) {
   if (phases.empty()) return "";
-  std::string longest = std::ranges::max_element(phases, {}, &PhaseReport::seconds)->name;
+  std::string longest = std::ranges::max_element(phases, {}, &Phase::seconds)->name;
   if (longest != "move") return longest;
   if (waits.transfer >= std::max(waits.read, waits.write)) return "transfer";
   return waits.read > waits.write ? "read" : "write";
@@ -126,7 +127,7 @@ std::string summary_text(const Report& report) {
       kept.insert(rank.kept.begin(), rank.kept.end());
     }
   }
-  const auto move = std::ranges::find(report.phases, "move", &PhaseReport::name);
+  const auto move = std::ranges::find(report.phases, "move", &Phase::name);
   const double seconds = move == report.phases.end() ? report.seconds : move->seconds;
   std::string text;
   for (const std::string& setting : kept) text += fmt::format("KEPT {}\n", setting);

@@ -14,12 +14,12 @@ namespace datastage {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Samples, seconds, tx_bytes, rx_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NicReport, name, fabric, nodes, tx_bytes, rx_bytes, samples)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WaitsReport, read, transfer, write)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Waits, read, transfer, write)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, nics, cpus, numa, distance, settings, kept, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeReport, host, cpu_seconds, peak_memory_bytes, source_bytes,
                                    written_bytes, waits, nics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindingReport, hosts, ranks)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseReport, name, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, name, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Testimony, node, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, format, version, action, backend, exit, error, complete,
                                    node_count, lanes, files, bytes, moved_bytes, seconds, cpu_seconds, phases,

@@ -52,8 +52,9 @@ PartialTree::PartialTree(const Workspace& workspace) : target_{workspace.target(
 
 void PartialTree::make_parents(const std::string& name) const {
   const std::string parent{parent_of(name)};
-  if (mkdirat(directory_.descriptor(), parent.c_str(), S_IRWXU) == 0 || errno != ENOENT || parent.empty())
+  if (mkdirat(directory_.descriptor(), parent.c_str(), S_IRWXU) == 0 || errno != ENOENT || parent.empty()) {
     return;
+  }
   make_parents(parent);
   mkdirat(directory_.descriptor(), parent.c_str(), S_IRWXU);
 }

@@ -24,13 +24,15 @@ void merge_into_place(const Place& from, const Place& to, const ThreadPool& thre
   const auto ours = from.directory.status_of(from.name);
   const auto theirs = to.directory.status_of(to.name);
   if (!ours) return;
-  if (!theirs || (ours->kind != Kind::directory && theirs->kind != Kind::directory))
+  if (!theirs || (ours->kind != Kind::directory && theirs->kind != Kind::directory)) {
     return move_entry(from, to);
+  }
   if (ours->kind != theirs->kind) return exchange_entries(from, to, *theirs);
   const File source = open_directory(from.directory, from.name);
   const File destination = open_up_directory(to.directory, to.name);
-  for (const std::string& name : source.names())
+  for (const std::string& name : source.names()) {
     merge_into_place({source, name}, {destination, name}, threads);
+  }
 }
 
 void remove_withdrawn(const Workspace& workspace, std::vector<Listed> withdrawn) {

@@ -24,7 +24,7 @@ struct statfs file_system_of(const File& file) {
 /// What one control group may still take. Its page cache does not count, since that can be evicted.
 std::optional<std::uint64_t> headroom_of(const std::string& group, bool version_1) {
   const auto limit =
-      parse_number(try_read(group + (version_1 ? "/memory.limit_in_bytes" : "/memory.max")).value_or(""));
+      parse_number(read_attribute(group + (version_1 ? "/memory.limit_in_bytes" : "/memory.max")));
   if (!limit) return std::nullopt;
   const std::string stat = try_read(group + "/memory.stat").value_or("");
   const std::uint64_t used = number_after(stat, version_1 ? "total_rss" : "anon").value_or(0) +

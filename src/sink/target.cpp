@@ -37,8 +37,9 @@ bool has_room_beside(const std::string& path) {
   const std::string parent = joined(parent_of(path), "");
   struct statx own {};
   struct statx above {};
-  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE, &own) < 0 || !S_ISDIR(own.stx_mode))
+  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE, &own) < 0 || !S_ISDIR(own.stx_mode)) {
     return true;
+  }
   statx(AT_FDCWD, parent.c_str(), 0, STATX_TYPE, &above);
   constexpr std::uint64_t mount_root = 0x2000;  // STATX_ATTR_MOUNT_ROOT, which older headers lack.
   const bool mounted = (own.stx_attributes & mount_root) != 0 || own.stx_dev_major != above.stx_dev_major ||
@@ -88,8 +89,9 @@ bool is_alias(const std::string& copy, const Operand& operand) {
   }
   const auto found = own_status(copy);
   if (!found) return false;
-  if (found->kind == Kind::link)
+  if (found->kind == Kind::link) {
     return is_same_entry(found, own_status(without_final_slashes(operand.typed)));
+  }
   std::error_code ignored;
   return fs::equivalent(copy, operand.real, ignored);
 }

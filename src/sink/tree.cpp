@@ -24,8 +24,9 @@ void set_mode_of(const File& file, std::uint16_t mode) {
 File searchable_directory(const File& parent, const std::string& name) {
   const auto status = parent.status_of(name);
   if (!status || status->kind != Kind::directory) return {};
-  if ((status->mode & S_IXUSR) == 0 && faccessat(parent.descriptor(), name.c_str(), X_OK, AT_EACCESS) < 0)
+  if ((status->mode & S_IXUSR) == 0 && faccessat(parent.descriptor(), name.c_str(), X_OK, AT_EACCESS) < 0) {
     return {};
+  }
   return open_directory(parent, name);
 }
 
@@ -108,8 +109,9 @@ void remove_tree(const File& parent, const std::string& name) {
 
 void set_mode(const Place& place, std::uint16_t mode) {
   const File file{place.directory, place.name, O_PATH | O_NOFOLLOW};
-  if (file.status().kind == Kind::link)
+  if (file.status().kind == Kind::link) {
     throw io_error(Exit::destination, "set the mode of", file.path(), ELOOP);
+  }
   set_mode_of(file, mode);
 }
 

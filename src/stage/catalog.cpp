@@ -31,8 +31,9 @@ std::vector<int> choose_walkers(const Cluster& cluster) {
   const int per_node = std::clamp(most_walkers / cluster.nodes(), 1, cluster.lanes);
   std::vector<int> walkers;
   for (int rank = 0; rank < cluster.world.size(); ++rank) {
-    if (cluster.local_rank_of_rank[rank] < per_node && cluster.node_of_rank[rank] < most_walkers)
+    if (cluster.local_rank_of_rank[rank] < per_node && cluster.node_of_rank[rank] < most_walkers) {
       walkers.push_back(rank);
+    }
   }
   return walkers;
 }
@@ -117,8 +118,9 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
   Sighting seen;
   job.step([&] { seen = look_at(options.destination, source_id(dataset, first), first); });
   std::vector<Sighting> sightings;
-  for (const std::string& part : cluster.gather_from_leaders(packed(seen)))
+  for (const std::string& part : cluster.gather_from_leaders(packed(seen))) {
     Unpacker{part}(sightings.emplace_back());
+  }
 
   bool inside = false;
   try {
@@ -132,8 +134,9 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
     if (!inside && options.form == Form::guess && first.kind == Kind::directory) {
       target.copy_of = source_id(dataset, first);
     }
-    if (dataset.source->prefix().empty())
+    if (dataset.source->prefix().empty()) {
       refuse_self_copy(target, dataset.operands, cluster.world.rank() == 0);
+    }
   });
   return target;
 }

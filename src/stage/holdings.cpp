@@ -12,11 +12,13 @@ bool Holdings::reconcile(Comm& crew) {
 
   std::vector<std::uint64_t> shared;
   shared.reserve(share_.striped.size());
-  for (const std::uint32_t entry : share_.striped)
+  for (const std::uint32_t entry : share_.striped) {
     shared.push_back(static_cast<std::uint64_t>(standings[entry]));
+  }
   crew.reduce(shared, Reduce::max);
-  for (std::size_t at = 0; at < shared.size(); ++at)
+  for (std::size_t at = 0; at < shared.size(); ++at) {
     standings[share_.striped[at]] = static_cast<Standing>(shared[at]);
+  }
 
   for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
     const bool follows_first_name = !is_published(standings[share_.entries.first_name(index)]);

@@ -1,5 +1,6 @@
 #include "datastage/stage/mover.hpp"
 
+#include "datastage/topology/affinity.hpp"
 #include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
@@ -17,7 +18,7 @@ constexpr std::uint64_t least_transit_bytes = 2_MiB;
 
 /// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled. They start only on demand.
 std::size_t writer_count(const Job& job) {
-  return std::min(job.thread_count(), std::clamp<std::size_t>(usable_cpus(), 4, 32));
+  return std::min(job.thread_count(), std::clamp<std::size_t>(current_cpus().size(), 4, 32));
 }
 
 }  // namespace
@@ -36,13 +37,14 @@ Mover::Mover(Job& job, const Conveyor& conveyor, const Planner& planner, Cargo& 
 }
 
 Driver::State Mover::poll() {
-  waits_.*waiting_for_ += since(std::exchange(polled_, Clock::now()));
+  waits_.*waiting_for_ += since(std::exchange(polled_, Clock::now())).count();
   const PollEffort effort;
   collect();
   start_rounds();
   read_ahead();
-  if (in_transit_.empty())
+  if (in_transit_.empty()) {
     return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
+  }
   return conveyor_.rdma || effort.moved_data() ? State::busy : State::waiting;
 }
 
@@ -101,8 +103,9 @@ bool Mover::may_read_more() const {
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do,
   // and the very first has the storage to itself.
   if (!has_read_ && read_ahead_.front()->tasks > 0) return false;
-  if (reading >= 2 && reading_bytes * read_taper * (sizing.grid.nodes() - 1) > scout_.bytes_from_edge())
+  if (reading >= 2 && reading_bytes * read_taper * (sizing.grid.nodes() - 1) > scout_.bytes_from_edge()) {
     return false;
+  }
   return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
 }
 

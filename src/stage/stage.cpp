@@ -123,8 +123,9 @@ void print_entries(Job& job, const Manifest& entries,
   const std::uint64_t most = cluster.world.reduced(count, Reduce::max);
   for (std::uint32_t begin = 0; begin < most; begin += entries_per_turn) {
     std::string mine;
-    for (auto index = begin; index < std::min(count, begin + entries_per_turn); ++index)
+    for (auto index = begin; index < std::min(count, begin + entries_per_turn); ++index) {
       mine += line_for(index);
+    }
     const std::vector<std::string> parts = cluster.crew->all_gather(mine);
     job.step([&] {
       if (cluster.world.rank() != 0) return;

@@ -178,10 +178,8 @@ void survey(const Staging& staging, std::uint64_t buffer_bytes) {
     if (!job.cluster().leads()) return;
     const Workspace& workspace = staging.workspace;
     if (staging.record.state() == Record::State::damaged && !staging.options.job.quiet) {
-      say(
-          fmt::format("datastage: warning: {}: the record in {} is damaged or of an unknown version; staging "
-                      "everything again",
-                      escaped(node_name()), quote(workspace.target().state)));
+      warn(fmt::format("the record in {} is damaged or of an unknown version; staging everything again",
+                       quote(workspace.target().state)));
     }
     remove_tree(workspace.state(), state_name::salvage);
     require_room(workspace.state(), workspace.target().shown, {sums[0], sums[1]}, sums[2]);

@@ -7,6 +7,7 @@
 #include <array>
 #include <system_error>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -20,6 +21,10 @@ void say(std::string_view line) noexcept {
   char newline = '\n';
   const std::array parts{iovec{const_cast<char*>(line.data()), line.size()}, iovec{&newline, 1}};
   [[maybe_unused]] const auto written = writev(STDERR_FILENO, parts.data(), parts.size());
+}
+
+void warn(std::string_view text) {
+  say(fmt::format("datastage: warning: {}: {}", escaped(node_name()), text));
 }
 
 int report_fatal(std::string_view program, const std::exception& error) noexcept {

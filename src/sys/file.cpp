@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 
+#include <fstream>
 #include "datastage/sys/handle.hpp"
 #include "datastage/sys/path.hpp"
 
@@ -166,6 +167,13 @@ std::optional<std::string> try_read(const std::string& path) try {
   return File{path, O_RDONLY | O_NONBLOCK, Exit::usage}.read_all();
 } catch (const Error&) {
   return std::nullopt;
+}
+
+void save(const std::string& path, std::string_view text, Exit blame) {
+  std::ofstream file{path};
+  file << text;
+  file.close();
+  if (!file) throw io_error(blame, "write", path);
 }
 
 }  // namespace datastage

@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {

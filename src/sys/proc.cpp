@@ -5,6 +5,11 @@
 
 namespace datastage {
 
+std::string read_attribute(const std::string& path) {
+  const std::string text = try_read(path).value_or("");
+  return text.substr(0, text.find('\n'));
+}
+
 std::optional<std::uint64_t> number_after(std::string_view table, std::string_view key) {
   for (const std::string_view line : split(table, "\n")) {
     const auto words = split(line, ": \t");

@@ -1,5 +1,6 @@
 #include "datastage/sys/table.hpp"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 
 namespace datastage {
@@ -8,7 +9,7 @@ std::string format_table(const std::vector<TableRow>& rows) {
   std::vector<std::size_t> widths;
   for (const TableRow& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], row[at].size());
+    for (std::size_t at = 0; at + 1 < row.size(); ++at) widths[at] = std::max(widths[at], row[at].size());
   }
   std::string text;
   for (const TableRow& row : rows) {
@@ -20,9 +21,7 @@ std::string format_table(const std::vector<TableRow>& rows) {
 }
 
 std::string format_list(const std::vector<std::string>& words, std::string_view separator) {
-  std::string text;
-  for (const std::string& word : words) text.append(text.empty() ? "" : separator).append(word);
-  return words.empty() ? "-" : text;
+  return words.empty() ? "-" : fmt::to_string(fmt::join(words, separator));
 }
 
 }  // namespace datastage

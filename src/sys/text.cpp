@@ -146,10 +146,4 @@ std::string format_hosts(std::vector<std::string> hosts) {
   return escaped(fmt::to_string(fmt::join(groups, ",")));
 }
 
-std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
 }  // namespace datastage

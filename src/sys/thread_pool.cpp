@@ -1,9 +1,6 @@
 #include "datastage/sys/thread_pool.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <array>
 #include <exception>
 
 namespace datastage {
@@ -82,12 +79,6 @@ void ThreadPool::check_cancelled() const {
 bool ThreadPool::idle() const {
   const std::lock_guard lock{mutex_};
   return unfinished_ == 0;
-}
-
-std::size_t usable_cpus() {
-  std::array<cpu_set_t, 8> cpus{};
-  sched_getaffinity(0, sizeof cpus, cpus.data());
-  return std::max(CPU_COUNT_S(sizeof cpus, cpus.data()), 1);
 }
 
 }  // namespace datastage

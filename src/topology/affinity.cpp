@@ -48,6 +48,12 @@ void bind_cpus(const IdSet& cpus) {
   }
 }
 
+void unbind_cpus() {
+  IdSet all;
+  for (int id = 0; id < IdMask::bits; ++id) all.insert(id);
+  bind_cpus(all);
+}
+
 bool bind_memory(const IdSet& numa, MemoryPolicy policy) {
   int mode = MPOL_DEFAULT;
   if (syscall(SYS_get_mempolicy, &mode, nullptr, 0, nullptr, 0) != 0) return false;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/table.hpp"
@@ -34,8 +35,7 @@ void warn_of_lost_subnets(const Rails& rails) {
     say(fmt::format(
         "datastage: warning: {} is down on {}. If other nodes have it up, the job may not connect; "
         "then use --nics {}",
-        escaped(port.name()), escaped(read_attribute("/proc/sys/kernel/hostname")),
-        format_list(port_names(rails.usable()))));
+        escaped(port.name()), escaped(node_name()), format_list(port_names(rails.usable()))));
   }
 }
 

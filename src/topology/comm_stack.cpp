@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
+#include "datastage/sys/environment.hpp"
+#include "datastage/sys/file.hpp"
 #include "datastage/sys/shared_library.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/nic_settings.hpp"
@@ -35,8 +36,8 @@ bool open_mpi_lists_interfaces() {
                     "../etc/openmpi-mca-params.conf");
   }
   for (const auto& path : files) {
-    std::ifstream file{path};
-    for (std::string line; std::getline(file, line);) {
+    const std::string text = try_read(path).value_or("");
+    for (const std::string_view line : split(text, "\n")) {
       if (trimmed(line).starts_with("btl_tcp_if_")) return true;
     }
   }

@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/handle.hpp"
+#include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/affinity.hpp"
 
@@ -29,11 +30,9 @@ Topology new_topology() {
 
 /// hwloc's plugins load and wake the GPU drivers, which can take seconds. Its Linux backend needs none.
 Topology new_topology_without_plugins() {
-  constexpr const char* variable = "HWLOC_PLUGINS_PATH";
-  const bool ours = std::getenv(variable) == nullptr;
-  if (ours) setenv(variable, "", 0);
+  EnvironmentDefaults defaults;
+  defaults.offer("HWLOC_PLUGINS_PATH", "");
   Topology topology = new_topology();
-  if (ours) unsetenv(variable);
   for (const char* backend : {"x86", "pci", "opencl", "cuda", "nvml", "rsmi", "levelzero", "gl"}) {
     hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, backend);
   }

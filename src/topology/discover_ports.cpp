@@ -6,9 +6,10 @@
 #include <netinet/in.h>
 
 #include <algorithm>
-#include <fstream>
+#include <filesystem>
 
 #include "datastage/sys/handle.hpp"
+#include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/discover.hpp"
 
@@ -32,8 +33,9 @@ std::string bus_id_behind(const SysPath& folder) {
   std::error_code missing;
   for (SysPath path = std::filesystem::canonical(folder / "device", missing); path.has_relative_path();
        path = path.parent_path()) {
-    if (std::filesystem::read_symlink(path / "subsystem", missing).filename() == "pci")
+    if (std::filesystem::read_symlink(path / "subsystem", missing).filename() == "pci") {
       return path.filename();
+    }
   }
   for (const SysPath& entry : sysfs_entries(folder)) {
     if (!entry.filename().string().starts_with("lower_")) continue;
@@ -137,13 +139,6 @@ void add_verbs_device(std::vector<Port>& ports, ibv_device* device) {
 }
 
 }  // namespace
-
-std::string read_attribute(const std::filesystem::path& path) {
-  std::string line;
-  std::ifstream file{path};
-  std::getline(file, line);
-  return line;
-}
 
 std::vector<Port> discover_ports() {
   std::vector<Port> ports;

@@ -1,11 +1,10 @@
 #include "datastage/topology/nic_settings.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <functional>
 
+#include "datastage/sys/environment.hpp"
+#include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -18,9 +17,9 @@ constexpr const char* cray_policy = "MPICH_OFI_NIC_POLICY";
 constexpr const char* cray_mapping = "MPICH_OFI_NIC_MAPPING";
 
 std::string list_of(const std::vector<Port>& ports, auto name) {
-  std::string list;
-  for (const Port& port : ports) list += (list.empty() ? "" : ",") + std::invoke(name, port);
-  return list;
+  std::vector<std::string> names;
+  std::ranges::transform(ports, std::back_inserter(names), name);
+  return format_list(names);
 }
 
 /// The kernel's unit number: 2 for "cxi2" or "hfi1_2".
@@ -56,16 +55,15 @@ void add_open_mpi_tcp(std::vector<Setting>& settings, const std::vector<Port>& p
 
 /// "0:0,1;1:2,3", each NIC with its local ranks. Cray MPICH gives a rank one NIC.
 std::string cray_nic_mapping(const std::vector<RankBinding>& plan, const Rails& rails) {
-  std::string mapping;
+  std::vector<std::string> mapping;
   for (const Port& port : rails.usable()) {
-    std::string ranks;
+    std::vector<std::string> ranks;
     for (std::size_t rank = 0; rank < plan.size(); ++rank) {
-      if (plan[rank].ports.front().name() != port.name()) continue;
-      ranks += fmt::format("{}{}", ranks.empty() ? "" : ",", rank);
+      if (plan[rank].ports.front().name() == port.name()) ranks.push_back(std::to_string(rank));
     }
-    if (!ranks.empty()) mapping += fmt::format("{}{}:{}", mapping.empty() ? "" : ";", unit_of(port), ranks);
+    if (!ranks.empty()) mapping.push_back(unit_of(port) + ':' + format_list(ranks));
   }
-  return mapping;
+  return format_list(mapping, ";");
 }
 
 /// The user's variable that contradicts ours.

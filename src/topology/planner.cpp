@@ -45,8 +45,9 @@ Hands deal_devices(const Costs& costs, const std::vector<std::string>& cards) {
     for (std::size_t rank = 0; rank < ranks; ++rank) {
       if (hands[rank].size() >= (ranks < devices ? quota : 1)) continue;
       for (std::size_t device = 0; device < devices; ++device) {
-        if (load[device] >= (ranks < devices ? 1 : quota) || costs[rank][device] > std::get<0>(best))
+        if (load[device] >= (ranks < devices ? 1 : quota) || costs[rank][device] > std::get<0>(best)) {
           continue;
+        }
         best = std::min(best, {costs[rank][device], contested ? rivals(rank, device) : 0, rank, device});
       }
     }

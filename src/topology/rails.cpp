@@ -126,8 +126,9 @@ Rails choose_rails(const Machine& machine, bool tcp_only) {
 Rails named_rails(const Machine& machine, std::string_view list) {
   const auto refuse = [&](std::string_view why) {
     std::string known;
-    for (const Port& port : machine.ports)
+    for (const Port& port : machine.ports) {
       known += fmt::format(" {}{}", port.name(), port.up ? "" : "(down)");
+    }
     return Error{Exit::usage,
                  fmt::format("--nics {}: {}; this node has{}", quote(list), why, escaped(known))};
   };

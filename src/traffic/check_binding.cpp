@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/pack.hpp"
 #include "datastage/sys/table.hpp"
 #include "datastage/traffic/traffic.hpp"
@@ -77,8 +78,9 @@ class Prober {
         cluster_.world.all_gather(cluster_.carries() ? std::apply(pack_all, fields_of(check_)) : "");
     std::vector<RankCheck> checks;
     for (const std::string& part : parts) {
-      if (cluster_.world.rank() == 0 && !part.empty())
+      if (cluster_.world.rank() == 0 && !part.empty()) {
         std::apply(Unpacker{part}, fields_of(checks.emplace_back()));
+      }
     }
     return checks;
   }
@@ -154,8 +156,9 @@ Exit check_binding(Job& job, const Options& options, const Binding& binding, Tal
   const Cluster& cluster = job.cluster();
   const bool first = cluster.world.rank() == 0;
   job.enter_phase("check");
-  for (const std::string& note : binding.notes)
+  for (const std::string& note : binding.notes) {
     job.inform(fmt::format("datastage: {}: {}", escaped(node_name()), note));
+  }
   BindingVerdict verdict;
   if (cluster.nodes() == 1) {
     verdict = one_node_verdict(cluster, binding);

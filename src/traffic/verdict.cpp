@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "datastage/sys/host_lines.hpp"
 #include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -30,41 +31,15 @@ double upper_median(std::vector<double> values) {
 }
 
 /// Identical findings about one lane of many nodes make one line.
-class RankFindings {
- public:
+struct RankFindings {
   void add(const RankCheck& check, const std::string& text) {
-    ranks_.insert(check.rank);
-    const auto [known, is_new] = index_.emplace(std::pair{check.lane, text}, groups_.size());
-    if (is_new) groups_.push_back({&check, text});
-    if (!is_new) groups_[known->second].others.push_back(check.host);
-  }
-  [[nodiscard]] const std::set<int>& ranks() const { return ranks_; }
-
-  [[nodiscard]] std::string lines() const {
-    std::string text;
-    std::vector<std::string> rest;
-    for (const Group& group : groups_) {
-      if (&group - groups_.data() >= static_cast<std::ptrdiff_t>(most_findings_shown)) {
-        rest.push_back(group.first->host);
-        rest.insert(rest.end(), group.others.begin(), group.others.end());
-        continue;
-      }
-      text += fmt::format("{} rank {} (lane {}): {}\n", escaped(group.first->host), group.first->rank,
-                          group.first->lane, group.text);
-      if (!group.others.empty()) text += fmt::format("  likewise on {}\n", format_hosts(group.others));
-    }
-    return rest.empty() ? text : text + fmt::format("more on {}\n", format_hosts(rest));
+    ranks.insert(check.rank);
+    const std::string finding = fmt::format("(lane {}): {}", check.lane, text);
+    lines.add(finding, check.host, fmt::format("{} rank {} {}", escaped(check.host), check.rank, finding));
   }
 
- private:
-  struct Group {
-    const RankCheck* first;
-    std::string text;
-    std::vector<std::string> others;
-  };
-  std::vector<Group> groups_;
-  std::map<std::pair<int, std::string>, std::size_t> index_;
-  std::set<int> ranks_;
+  std::set<int> ranks;
+  HostLines lines{most_findings_shown, "more on "};
 };
 
 /// `load` is how many of the node's ranks each NIC carried.
@@ -149,8 +124,9 @@ BindingVerdict judge_binding(const std::vector<RankCheck>& checks) {
   RankFindings doubts;
   for (const RankCheck& check : checks) {
     if (check.unread.empty()) find_misrouting(check, load_by_node[check.node], faults);
-    if (!check.unread.empty())
+    if (!check.unread.empty()) {
       doubts.add(check, fmt::format("the counters of {} are unavailable", check.unread));
+    }
   }
   for (const std::size_t at : slow_ranks(checks)) {
     const RankCheck& check = checks[at];
@@ -161,16 +137,16 @@ BindingVerdict judge_binding(const std::vector<RankCheck>& checks) {
                            load_by_node.size() == 2 ? ", at either end" : ""));
   }
 
-  std::set<int> exceptions = faults.ranks();
-  exceptions.insert(doubts.ranks().begin(), doubts.ranks().end());
-  const std::string text = checks_table(checks, exceptions) + faults.lines() + doubts.lines();
+  std::set<int> exceptions = faults.ranks;
+  exceptions.insert(doubts.ranks.begin(), doubts.ranks.end());
+  const std::string text = checks_table(checks, exceptions) + faults.lines.text() + doubts.lines.text();
   const std::string scope = fmt::format("{} ranks on {} nodes", checks.size(), load_by_node.size());
-  if (!faults.ranks().empty()) {
-    return {Exit::differs, text + fmt::format("FAIL: {} of {}\n", faults.ranks().size(), scope)};
+  if (!faults.ranks.empty()) {
+    return {Exit::differs, text + fmt::format("FAIL: {} of {}\n", faults.ranks.size(), scope)};
   }
-  if (!doubts.ranks().empty()) {
+  if (!doubts.ranks.empty()) {
     return {Exit::usage, text + fmt::format("INCONCLUSIVE: cannot tell which NIC was used by {} of {}\n",
-                                            doubts.ranks().size(), scope)};
+                                            doubts.ranks.size(), scope)};
   }
   return {Exit::ok, text + fmt::format("PASS: all {} use their planned NICs; the median rank gets {} GB/s\n",
                                        scope, gigabytes(upper_median(rates)))};

@@ -109,8 +109,9 @@ std::string obstacles_by_host(const Cluster& cluster, const std::string& mine) {
     if (!all[rank].empty()) hosts[all[rank]].push_back(cluster.host_of(rank));
   }
   std::string lines;
-  for (const auto& [obstacle, names] : hosts)
+  for (const auto& [obstacle, names] : hosts) {
     lines += fmt::format("\n  {}: {}", format_hosts(names), obstacle);
+  }
   return lines;
 }
 

@@ -82,8 +82,9 @@ class Verifier {
     job_.step([&] { for_each(share_.spans.size(), &Verifier::check_span); });
     holdings_.reconcile(*cluster.crew);
     for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
-      if (holdings_.standings[index] != before[index])
+      if (holdings_.standings[index] != before[index]) {
         note(differences, share_.entries[index].path(), "differs in content");
+      }
     }
   }
 
@@ -92,10 +93,7 @@ class Verifier {
   void find_extras() {
     job_.step([&] { for_each(share_.entries.owned(), &Verifier::list_directory); });
     const std::vector<std::string> asked = job_.cluster().crew->all_gather(unknown_);
-    std::vector<std::string_view> paths;
-    for (const std::string& part : asked) {
-      for (Unpacker unpack{part}; !unpack.empty();) unpack(paths.emplace_back());
-    }
+    const std::vector<std::string_view> paths = unpack_texts(asked);
     Bits known;
     for (const std::string_view path : paths) known.push_back(share_.entries.find(path).has_value());
     job_.cluster().crew->reduce(known.words(), Reduce::bit_or);
@@ -127,8 +125,9 @@ class Verifier {
       // The root may be a scratch directory whose mode is not the user's to set.
       if (copy.mismatch == Mismatch::mode && entry.path().empty() && below(target.path, target.state)) return;
       finding = describe(entry, copy);
-      if (finding.empty() && entry.sparse && !holes_are_zero(entry, published))
+      if (finding.empty() && entry.sparse && !holes_are_zero(entry, published)) {
         finding = "differs in content";
+      }
     } catch (const Error& error) {
       finding = fmt::format("is unreadable: {}", error.what());
     }

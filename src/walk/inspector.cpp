@@ -150,8 +150,9 @@ void Inspector::add_file(Entry entry, const Spot& spot, const Status& status, Fi
 
 std::uint64_t Inspector::link_group(const std::string& path, const Status& status) {
   const std::lock_guard lock{mutex_};
-  if (!volumes_.contains(status.device))
+  if (!volumes_.contains(status.device)) {
     volumes_[status.device] = identify_volume(source_, path, status.device);
+  }
   return digest_of(packed(status.inode, status.ctime), volumes_[status.device]) | 1U;
 }
 

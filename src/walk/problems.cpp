@@ -27,13 +27,7 @@ void Problems::combine(Comm& comm) {
   for (const std::string& message : std::exchange(first_, {})) pack(mine, message);
   const auto gathered = comm.all_gather(mine);
   if (comm.rank() != 0) return;
-  for (const std::string& part : gathered) {
-    for (Unpacker unpack{part}; !unpack.empty();) {
-      std::string message;
-      unpack(message);
-      keep(std::move(message));
-    }
-  }
+  for (const std::string_view message : unpack_texts(gathered)) keep(std::string{message});
 }
 
 std::string Problems::lines(std::string_view prefix) const {

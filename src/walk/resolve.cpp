@@ -56,10 +56,11 @@ Resolved resolve(Source& source, std::string_view directory, std::string_view te
     status.reset();
     if (exists && name != "..") exists = (status = status_if_present(source, path)).has_value();
     if (status && status->kind == Kind::link) {
-      links.push_back(std::exchange(path, std::string{parent_of(path)}));
+      const std::string link = std::exchange(path, std::string{parent_of(path)});
+      links.push_back(source.prefix() + link);
       if (links.size() > most_links_crossed) throw link_cycle(links);
       status.reset();
-      turn_to(source.read_link(links.back()));
+      turn_to(source.read_link(link));
     }
   }
   if (path.empty()) path = "/";

@@ -41,8 +41,9 @@ bool TreeMap::reaches(const Spot& spot, bool is_directory) const {
 std::optional<std::string> TreeMap::staged_path(const Spot& from, const Resolved& target) const {
   std::vector<Spot> candidates;
   const auto consider = [&](std::uint32_t index, const std::string& staged, std::string_view real) {
-    if (const auto rest = below(real, target.path))
+    if (const auto rest = below(real, target.path)) {
       candidates.push_back({index, staged + std::string{*rest}});
+    }
   };
   consider(from.operand, operand(from).staged, operand(from).real);
   for (const Detour& detour : from.detours) consider(from.operand, detour.staged, detour.real);

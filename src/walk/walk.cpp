@@ -69,10 +69,7 @@ class Walker {
 
   void inspect_batches() {
     const std::vector<std::string> dealt = std::exchange(dealt_, {});
-    std::vector<std::string_view> batches;
-    for (const std::string& part : dealt) {
-      for (Unpacker unpack{part}; !unpack.empty();) unpack(batches.emplace_back());
-    }
+    const std::vector<std::string_view> batches = unpack_texts(dealt);
     threads_.for_each(batches.size(), [&](std::size_t index) {
       Unpacker unpack{batches[index]};
       const Spot folder = unpack_folder(unpack);

@@ -224,8 +224,9 @@ int dfs_obj2id(DfsObject* object, DaosObjectId* id) {
 
 int dfs_get_symlink_value(DfsObject* link, char* target, std::uint64_t* size) {
   if (!S_ISLNK(link->opened.st_mode)) return EINVAL;
-  if (target != nullptr && *size > 0)
+  if (target != nullptr && *size > 0) {
     target[std::max(readlink(link->path.c_str(), target, *size - 1), 0L)] = 0;
+  }
   *size = link->opened.st_size + 1;
   return 0;
 }

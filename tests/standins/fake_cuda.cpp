@@ -79,8 +79,9 @@ std::vector<int> visible_gpus() {
   const char* listed = std::getenv("CUDA_VISIBLE_DEVICES");
   std::istringstream list{listed != nullptr ? listed : "0,1,2,3,4,5,6,7"};
   std::vector<int> gpus;
-  for (std::string item; std::getline(list, item, ',') && std::stoi(item) < count;)
+  for (std::string item; std::getline(list, item, ',') && std::stoi(item) < count;) {
     gpus.push_back(std::stoi(item));
+  }
   return gpus;
 }
 

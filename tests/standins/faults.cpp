@@ -73,8 +73,9 @@ std::deque<FaultRule>* const fault_rules = [] {
     FaultRule rule;
     std::istringstream words{line};
     for (std::string key, value; std::getline(words >> std::ws, key, '=') >> value;) rule.words[key] = value;
-    if (!rule.words.contains("rank") || rule.text("rank") == own_rank())
+    if (!rule.words.contains("rank") || rule.text("rank") == own_rank()) {
       rules->emplace_back().words = rule.words;
+    }
   }
   log_fault("main", "start", 0, "-");
   return rules;
@@ -211,8 +212,9 @@ int openat(int at, const char* name, int flags, ...) {
   const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
   va_end(rest);
   const FaultyCall call{"openat", at, name, 0, flags};
-  if (const FaultRule* rule = call.wants("redirect"))
+  if (const FaultRule* rule = call.wants("redirect")) {
     return NEXT(openat)(at, rule->text("value").c_str(), flags);
+  }
   return call.fails() ? -1 : NEXT(openat)(at, name, flags, mode);
 }
 
@@ -237,10 +239,12 @@ int fstat(int file, struct stat* status) noexcept {
 int fstatfs(int file, struct statfs* facts) noexcept {
   const FaultyCall call{"fstatfs", file};
   if (call.fails() || NEXT(fstatfs)(file, facts) < 0) return -1;
-  if (const FaultRule* rule = call.wants("free-bytes"))
+  if (const FaultRule* rule = call.wants("free-bytes")) {
     facts->f_bavail = rule->number("value") / facts->f_frsize;
-  if (const FaultRule* rule = call.wants("free-inodes"))
+  }
+  if (const FaultRule* rule = call.wants("free-inodes")) {
     facts->f_files = facts->f_ffree = rule->number("value");
+  }
   if (call.wants("tmpfs")) facts->f_type = TMPFS_MAGIC;
   return 0;
 }
@@ -284,8 +288,9 @@ int MPI_Iallgatherv(const void* from, int count, void* from_type, char* into, co
   const int result =
       NEXT(MPI_Iallgatherv)(from, count, from_type, into, counts, offsets, type, comm, request);
   for (int peer = 0; peer < size && call.wants("flip"); ++peer) {
-    if (peer != rank && counts[peer] > 0)
+    if (peer != rank && counts[peer] > 0) {
       doomed_bytes[*request] = into + std::ptrdiff_t{offsets[peer]} * unit;
+    }
   }
   return result;
 }

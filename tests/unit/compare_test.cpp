@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
-#include "datastage/compare/process.hpp"
 #include "datastage/compare/results.hpp"
 #include "datastage/compare/table.hpp"
+#include "datastage/sys/process.hpp"
 
 namespace datastage {
 namespace {
@@ -10,8 +10,9 @@ namespace {
 Variant variant_with_rates(const std::string& name, const std::vector<std::uint64_t>& rates,
                            std::uint64_t nodes = 4) {
   Variant variant{.name = name};
-  for (const std::uint64_t rate : rates)
+  for (const std::uint64_t rate : rates) {
     variant.runs.push_back({.nodes = nodes, .bytes = rate, .seconds = 1});
+  }
   return variant;
 }
 

@@ -98,8 +98,9 @@ TEST_CASE("a report on 2,000 nodes adds up their NICs, finds the slowest and sta
     nodes[at] = {{.host = fmt::format("n{}", at), .waits = {1, at == 77 ? 1. : 8., at == 77 ? 7. : 0.}},
                  {{{"p0"}}}};
     const Samples samples{{0, at == 0 ? 1. : 2., 4}, {0, 400, 800}, {0, 400, 800}};
-    for (int nic = 0; nic < 8; ++nic)
+    for (int nic = 0; nic < 8; ++nic) {
       nodes[at].node.nics.push_back({fmt::format("p{}", nic), "RoCE", 1, 800, 800, samples});
+    }
   }
   nodes[5].node.nics[0] = {"p0", "RoCE"};
   nodes[5].node.nics.push_back({"mute", "RoCE"});

@@ -14,10 +14,12 @@
 #include <thread>
 
 #include "datastage/source/connect.hpp"
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/file.hpp"
 #include "datastage/sys/path.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/sys/thread_pool.hpp"
+#include "datastage/walk/resolve.hpp"
 
 namespace datastage {
 namespace {
@@ -111,18 +113,22 @@ SOURCE_CASE("status gives kind, mode, size and mtime") {
   CHECK(source->status("/").kind == Kind::directory);
 }
 
-SOURCE_CASE("inodes tell entries apart, however they are reached") {
+SOURCE_CASE("resolving reaches the same entry by every way") {
   make_directory("a/b");
   make_link("a/b/up", "../..");
   make_link("absolute", at("a"));
   make_link("chain", "absolute/./b");
-  const auto inode = [&](const char* name) { return source->status(at(name)).inode; };
+  make_link("loop", "loop");
+  const auto inode = [&](const char* name) {
+    return resolve(*source, base, name).status.value_or(Status{}).inode;
+  };
 
   CHECK(inode("a") != inode("a/b"));
   for (const char* same : {"a/", "a/.", "a/b/..", ".//a", "a/b/up/a", "absolute/", "chain/.."}) {
     CAPTURE(same);
     CHECK(inode(same) == inode("a"));
   }
+  CHECK(source_errno(source->prefix() + at("loop"), [&] { (void)inode("loop/below"); }) == ELOOP);
 }
 
 SOURCE_CASE("a link in the last component is never followed") {
@@ -141,7 +147,6 @@ SOURCE_CASE("a link in the last component is never followed") {
 
 SOURCE_CASE("failures give the path and the errno") {
   write("file", "");
-  make_link("loop", "loop");
   const auto stat_errno = [&](const std::string& name, const std::string& below = "") {
     return source_errno(source->prefix() + at(name), [&] { (void)source->status(at(name) + below); });
   };
@@ -150,7 +155,6 @@ SOURCE_CASE("failures give the path and the errno") {
   CHECK(stat_errno("missing", "/below") == ENOENT);
   CHECK(stat_errno("file", "/below") == ENOTDIR);
   CHECK(stat_errno("file", "/") == ENOTDIR);
-  CHECK(stat_errno("loop", "/below") == ELOOP);
   CHECK(stat_errno(std::string(300, 'n')) == ENAMETOOLONG);
   CHECK(source_errno(at("file"), [&] { (void)sorted_names(at("file")); }) == ENOTDIR);
   CHECK(source_errno(at("missing"), [&] { (void)sorted_names(at("missing")); }) == ENOENT);

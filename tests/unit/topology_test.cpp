@@ -210,8 +210,9 @@ TEST_CASE("--nics takes names as typed, and refuses what cannot work") {
   node.add_rails({"eth0"});
   CHECK(format_list(port_names(named_rails(node, " MLX5_10:1, mlx5_1,mlx5_2,mlx5_1\r\n").usable())) ==
         "mlx5_10:1,mlx5_1:1");
-  for (const char* list : {"mlx5", "", "mlx5_2", "mlx5_1,eth0"})
+  for (const char* list : {"mlx5", "", "mlx5_2", "mlx5_1,eth0"}) {
     CHECK_THROWS_AS((void)named_rails(node, list), Error);
+  }
 }
 
 TEST_CASE("each fabric's libraries are told in their own words") {

@@ -35,7 +35,8 @@ struct Program {
 /// A parsed command line. Every mistake throws Error with Exit::usage and says what to type instead.
 class Arguments {
  public:
-  Arguments(const Program& program, std::span<char* const> argv);
+  /// `argv` starts with the program's name.
+  Arguments(const Program& program, const std::vector<std::string>& argv);
 
   [[nodiscard]] const std::vector<std::string>& operands() const { return operands_; }
   /// The text that --help, --version, --man-page or --bash-completion asked for, if one did.

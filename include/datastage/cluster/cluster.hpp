@@ -8,9 +8,6 @@
 
 namespace datastage {
 
-/// This host's name, or DATASTAGE_NODE_NAME, which simulates several nodes on one host.
-[[nodiscard]] std::string node_name();
-
 /// Where the ranks are. There are as many lanes as the smallest node has ranks. A rank beyond that is a
 /// bystander: it joins the world's collectives, but is alone in its `lane` and `crew` and carries nothing.
 struct Cluster {

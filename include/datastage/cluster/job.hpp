@@ -8,6 +8,7 @@
 #include "datastage/cluster/failure.hpp"
 #include "datastage/cluster/progress.hpp"
 #include "datastage/cluster/world.hpp"
+#include "datastage/model/timing.hpp"
 #include "datastage/sys/activity.hpp"
 #include "datastage/sys/backoff.hpp"
 #include "datastage/sys/thread_pool.hpp"
@@ -30,10 +31,7 @@ class Driver {
   virtual void drain() {}
 };
 
-struct PhaseTime {
-  std::string name;
-  Seconds time{};
-};
+;
 
 /// Makes all ranks succeed or fail together.
 ///
@@ -65,7 +63,7 @@ class Job {
   void set_subject(std::string_view path);
   void enter_phase(std::string name);
   /// This rank's, the current one included. For any thread.
-  [[nodiscard]] std::vector<PhaseTime> phases() const;
+  [[nodiscard]] std::vector<Phase> phases() const;
 
   /// Collective over the world. Runs `work` on another thread, and returns once it has succeeded everywhere.
   void step(const std::function<void()>& work);
@@ -118,7 +116,7 @@ class Job {
   const Clock::time_point start_ = Clock::now();
 
   mutable std::mutex mutex_;  // Guards the group below, which the watchdog reads.
-  std::vector<PhaseTime> phases_{{"start"}};
+  std::vector<Phase> phases_{{"start"}};
   Clock::time_point phase_start_ = start_;
   std::string subject_;
   std::optional<Failure> failure_;

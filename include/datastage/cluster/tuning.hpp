@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include "datastage/sys/environment.hpp"
 
 namespace datastage {
 
@@ -10,18 +10,7 @@ struct NicFacts {
   bool rdma = false;
 };
 
-/// While it lives, overrides those defaults of MPI and its libraries that are known to hurt.
-/// What the user has set is kept.
-class MpiDefaults {
- public:
-  explicit MpiDefaults(NicFacts nics);
-  MpiDefaults(const MpiDefaults&) = delete;
-  ~MpiDefaults();
-
- private:
-  void offer(const char* name, const char* value);
-
-  std::vector<const char*> set_;
-};
+/// Overrides those defaults of MPI and its libraries that are known to hurt.
+void offer_mpi_defaults(EnvironmentDefaults& defaults, NicFacts nics);
 
 }  // namespace datastage

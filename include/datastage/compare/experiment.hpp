@@ -1,7 +1,7 @@
 #pragma once
 
-#include "datastage/compare/process.hpp"
 #include "datastage/compare/results.hpp"
+#include "datastage/sys/process.hpp"
 
 namespace datastage {
 

@@ -5,13 +5,9 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "datastage/model/timing.hpp"
 
 namespace datastage {
-
-struct PhaseSpan {
-  std::string name;
-  double seconds = 0;
-};
 
 /// The rate in the interval that ends at `seconds`.
 struct RatePoint {
@@ -34,7 +30,7 @@ struct Measurement {
   std::uint64_t bytes = 0;  ///< That each node got.
   double seconds = 0;
   double cpu_seconds = 0;  ///< Of the average node.
-  std::vector<PhaseSpan> phases;
+  std::vector<Phase> phases;
   std::vector<NicTraffic> nics;
 
   [[nodiscard]] double rate() const { return seconds > 0 ? static_cast<double>(bytes) / seconds : 0; }

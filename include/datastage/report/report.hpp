@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "datastage/counters/sampler.hpp"
+#include "datastage/model/timing.hpp"
 
 // The record of a run. docs/report.md describes each field, under the same name.
 
@@ -17,12 +18,6 @@ struct NicReport {
   std::optional<std::uint64_t> tx_bytes;
   std::optional<std::uint64_t> rx_bytes;
   Samples samples;
-};
-
-struct WaitsReport {
-  double read = 0;
-  double transfer = 0;
-  double write = 0;
 };
 
 struct RankReport {
@@ -42,18 +37,13 @@ struct NodeReport {
   std::uint64_t peak_memory_bytes = 0;
   std::uint64_t source_bytes = 0;
   std::uint64_t written_bytes = 0;
-  WaitsReport waits;
+  Waits waits;
   std::vector<NicReport> nics;
 };
 
 struct BindingReport {
   std::string hosts;
   std::vector<RankReport> ranks;
-};
-
-struct PhaseReport {
-  std::string name;
-  double seconds = 0;
 };
 
 struct Report {
@@ -71,7 +61,7 @@ struct Report {
   std::uint64_t moved_bytes = 0;
   double seconds = 0;
   double cpu_seconds = 0;
-  std::vector<PhaseReport> phases;
+  std::vector<Phase> phases;
   std::string bottleneck;
   std::string slowest_node;
   std::vector<NicReport> nics;

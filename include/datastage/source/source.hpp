@@ -33,7 +33,8 @@ class SourceFile {
 void require_unchanged(SourceFile& file, std::string_view shown, std::uint64_t size, Timestamp mtime,
                        bool read_in_full);
 
-/// The storage that a dataset comes from. Paths are absolute within it. Threads may share it.
+/// The storage that a dataset comes from. Threads may share it. Paths are absolute within it, and free of
+/// ".", ".." and links above their last component; resolve() makes them so.
 /// Every failure throws Error with Exit::source and the errno as its code.
 class Source {
  public:

@@ -2,17 +2,11 @@
 
 #include <deque>
 
+#include "datastage/model/timing.hpp"
 #include "datastage/stage/cargo.hpp"
 #include "datastage/stage/conveyor.hpp"
 
 namespace datastage {
-
-/// How long a lane's next round was held up, and by what.
-struct Waits {
-  Seconds read{};      ///< This rank's own chunk was not read yet.
-  Seconds transfer{};  ///< Rounds were under way: for the network, or for other nodes to join them.
-  Seconds write{};     ///< No slots were free.
-};
 
 /// Runs one lane's plan on one node: read | all-gather | write, all at once.
 ///
@@ -63,7 +57,7 @@ class Mover final : public Driver {
   Loads being_written_;
   std::uint64_t rounds_started_ = 0;
   std::uint64_t done_bytes_ = 0;
-  Seconds Waits::*waiting_for_ = &Waits::read;
+  double Waits::*waiting_for_ = &Waits::read;
   const Clock::time_point started_ = Clock::now();
   Clock::time_point polled_ = started_;
   ThreadPool writers_;  // Last, so that its threads end first.

@@ -32,6 +32,9 @@ class Error : public std::runtime_error {
 /// Writes to stderr in one call, so that the lines of several ranks do not mix.
 void say(std::string_view line) noexcept;
 
+/// Says "datastage: warning: HOST: text".
+void warn(std::string_view text);
+
 /// Prints "PROGRAM: message" for an exception that reached main(), and returns the exit status.
 [[nodiscard]] int report_fatal(std::string_view program, const std::exception& error) noexcept;
 

@@ -80,4 +80,7 @@ class File {
 /// The content of a small file, if it can be read.
 [[nodiscard]] std::optional<std::string> try_read(const std::string& path);
 
+/// Replaces the content of a file, or writes to a pipe or a terminal.
+void save(const std::string& path, std::string_view text, Exit blame);
+
 }  // namespace datastage

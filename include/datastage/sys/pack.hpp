@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 // Values as bytes, for messages between ranks of one build on one kind of machine.
 
@@ -64,5 +65,14 @@ class Unpacker {
 
   std::string_view rest_;
 };
+
+/// All texts, where each of `parts` holds any number that pack() wrote. They point into `parts`.
+[[nodiscard]] inline std::vector<std::string_view> unpack_texts(const std::vector<std::string>& parts) {
+  std::vector<std::string_view> texts;
+  for (const std::string& part : parts) {
+    for (Unpacker unpack{part}; !unpack.empty();) unpack(texts.emplace_back());
+  }
+  return texts;
+}
 
 }  // namespace datastage

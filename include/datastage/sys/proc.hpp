@@ -2,9 +2,13 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace datastage {
+
+/// The first line of a file in /sys or /proc, or "".
+[[nodiscard]] std::string read_attribute(const std::string& path);
 
 /// The number after `key` in a table like /proc/meminfo or a control group's memory.stat.
 [[nodiscard]] std::optional<std::uint64_t> number_after(std::string_view table, std::string_view key);

@@ -33,7 +33,4 @@ constexpr std::uint64_t operator""_GiB(unsigned long long count) { return count 
 /// Host names as Slurm writes them, ready for --exclude: "gpu[01-03,07],login".
 [[nodiscard]] std::string format_hosts(std::vector<std::string> hosts);
 
-/// An environment variable that is set and not empty.
-[[nodiscard]] std::optional<std::string> environment(const char* name);
-
 }  // namespace datastage

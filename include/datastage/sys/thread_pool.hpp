@@ -48,7 +48,4 @@ class ThreadPool {
   std::vector<std::thread> threads_;
 };
 
-/// How many CPUs this process may run on.
-[[nodiscard]] std::size_t usable_cpus();
-
 }  // namespace datastage

@@ -10,6 +10,8 @@ namespace datastage {
 
 [[nodiscard]] IdSet current_cpus();
 void bind_cpus(const IdSet& cpus);
+/// To all CPUs of the job's cpuset.
+void unbind_cpus();
 
 enum class MemoryPolicy : std::uint8_t {
   prefer,  ///< Spills to other nodes when these are full. Yields to a policy that is already set.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -23,9 +22,6 @@ enum class Devices : std::uint8_t { all, near_nics };
 
 /// This node's ports, without their places, from libibverbs and the kernel.
 [[nodiscard]] std::vector<Port> discover_ports();
-
-/// The first line of a sysfs file, or "".
-[[nodiscard]] std::string read_attribute(const std::filesystem::path& path);
 
 /// PCI vendors that identify a fabric or a GPU.
 namespace pci_vendor {

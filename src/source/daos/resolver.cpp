@@ -9,12 +9,6 @@ namespace datastage {
 namespace {
 
 constexpr std::size_t max_daos_directories_open = 1024;
-constexpr int max_daos_links_followed = 40;  // As Linux.
-
-void push_components_in_reverse(std::vector<std::string>& stack, std::string_view path) {
-  const auto names = split(path, "/");
-  stack.insert(stack.end(), names.rbegin(), names.rend());
-}
 
 }  // namespace
 
@@ -22,31 +16,14 @@ DaosResolver::DaosResolver(const DaosContainer& container)
     : container_{container}, root_{std::make_shared<DaosEntry>(container.root())} {}
 
 DaosResolver::Entry DaosResolver::directory(const std::string& path) {
-  std::vector<Entry> trail{root_};
-  std::vector<std::string> ahead;
-  push_components_in_reverse(ahead, path);
-  for (int links = 0; !ahead.empty();) {
-    const std::string name = std::move(ahead.back());
-    ahead.pop_back();
-    if (name == ".." && trail.size() > 1) trail.pop_back();
-    if (name == "." || name == "..") continue;
-
-    Entry entry = directory_or_link(*trail.back(), name);
-    if (S_ISDIR(entry->mode)) {
-      trail.push_back(std::move(entry));
-      continue;
-    }
-    if (++links > max_daos_links_followed) throw container_.error("look up", path, ELOOP);
-    const std::string target = container_.target(*entry);
-    if (target.starts_with('/')) trail.resize(1);
-    push_components_in_reverse(ahead, target);
-  }
-  return trail.back();
+  Entry entry = root_;
+  for (const std::string_view name : split(path, "/")) entry = subdirectory(*entry, std::string{name});
+  return entry;
 }
 
 DaosResolver::Entry DaosResolver::find(const std::string& path, Status* status) {
   const std::string name{name_of(path)};
-  if (name.empty() || name == "." || name == "..") {
+  if (name.empty()) {
     Entry entry = directory(path);
     if (status != nullptr) *status = container_.status(*entry);
     return entry;
@@ -64,13 +41,13 @@ std::shared_ptr<DaosResolver::Slot> DaosResolver::slot_for(const std::string& pa
   return slot;
 }
 
-DaosResolver::Entry DaosResolver::directory_or_link(const DaosEntry& parent, const std::string& name) {
+DaosResolver::Entry DaosResolver::subdirectory(const DaosEntry& parent, const std::string& name) {
   const auto slot = slot_for(parent.path + '/' + name);
   const std::scoped_lock lock{slot->mutex};
   if (slot->entry) return slot->entry;
 
   DaosEntry entry = container_.child(parent, name);
-  if (S_ISREG(entry.mode)) throw container_.error("enter", entry.path, ENOTDIR);
+  if (!S_ISDIR(entry.mode)) throw container_.error("enter", entry.path, ENOTDIR);
   return slot->entry = std::make_shared<DaosEntry>(std::move(entry));
 }
 

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <fstream>
 #include <numeric>
 
 #include "datastage/sys/error.hpp"
+#include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -39,8 +39,7 @@ Version installed_cuda_runtime(const Version& newest, const Version& oldest) {
 GpuFacts software_facts(const CudaApi& cuda, const GpuParams& wanted) {
   int code = 0;
   cuda.driver_version(&code);
-  std::string release;
-  std::ifstream{"/sys/module/nvidia/version"} >> release;
+  const std::string release = read_attribute("/sys/module/nvidia/version");
   GpuFacts facts{.cuda = cuda_release(code), .driver = parse_version(release).value_or(Version{})};
   if (!wanted.runtime_library.empty()) {
     facts.runtime_library = installed_cuda_runtime(facts.cuda, wanted.runtime_library);

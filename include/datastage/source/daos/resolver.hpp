@@ -9,18 +9,17 @@
 
 namespace datastage {
 
-/// Turns paths into entries by POSIX's rules, with the container's root as "/". Threads may share it.
-/// dfs_lookup() will not do: it asks a server about every component each time, and fails on ".", on
-/// "../.." and on absolute links.
+/// Turns paths into entries, with the container's root as "/". Threads may share it.
+/// dfs_lookup() will not do: it asks a server about every component each time.
 class DaosResolver {
  public:
   using Entry = std::shared_ptr<const DaosEntry>;
 
   explicit DaosResolver(const DaosContainer& container);
 
-  /// Follows every link. The answer is remembered.
+  /// The answer is remembered.
   [[nodiscard]] Entry directory(const std::string& path);
-  /// Does not follow a link in the last component, which is looked up afresh. Fills `status` if given.
+  /// The last component is looked up afresh. Fills `status` if given.
   [[nodiscard]] Entry find(const std::string& path, Status* status = nullptr);
 
  private:
@@ -31,7 +30,7 @@ class DaosResolver {
   };
 
   [[nodiscard]] std::shared_ptr<Slot> slot_for(const std::string& path);
-  [[nodiscard]] Entry directory_or_link(const DaosEntry& parent, const std::string& name);
+  [[nodiscard]] Entry subdirectory(const DaosEntry& parent, const std::string& name);
 
   const DaosContainer& container_;
   Entry root_;

@@ -1,4 +1,4 @@
-#include "datastage/compare/process.hpp"
+#include "datastage/sys/process.hpp"
 
 #include <spawn.h>
 #include <sys/mman.h>
@@ -24,17 +24,23 @@ void pass_signal_on(int signal, siginfo_t* info, void* /*context*/) {
   if (child != 0 && info->si_code != SI_KERNEL) kill(child, SIGTERM);
 }
 
-pid_t spawn_command(const Command& command, const File& output) {
+std::vector<char*> argv_of(const Command& command) {
+  std::vector<char*> argv;
+  for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+  return argv;
+}
+
+pid_t spawn_command(const Command& command, const File& output, Capture capture) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const Handle<posix_spawn_file_actions_t, posix_spawn_file_actions_destroy> owner{&actions};
   posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDERR_FILENO);
+  if (capture == Capture::both_streams)
+    posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDERR_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
-  std::vector<char*> argv;
-  for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = argv_of(command);
   pid_t child = 0;
   if (const int code = posix_spawnp(&child, argv.front(), &actions, nullptr, argv.data(), environ)) {
     throw io_error(Exit::usage, "run", command.front(), code);
@@ -76,7 +82,7 @@ std::optional<Command> shell_words(std::string_view text) {
   return open_quote == 0 ? std::optional{words} : std::nullopt;
 }
 
-CommandResult run_command(const Command& command) {
+CommandResult run_command(const Command& command, Capture capture) {
   // A file, not a pipe: a daemon that the launcher leaves behind would hold a pipe open.
   const int memory = memfd_create("output", MFD_CLOEXEC);
   const std::string path = "/proc/self/fd/" + std::to_string(memory);
@@ -84,11 +90,17 @@ CommandResult run_command(const Command& command) {
   const File read{path, O_RDONLY, Exit::usage};
   close(memory);
 
-  running_child = spawn_command(command, written);
+  running_child = spawn_command(command, written, capture);
   int status = 0;
   written.check(waitpid(running_child, &status, 0), "wait for the command that writes");
   running_child = 0;
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read.read_all()};
+}
+
+Error become(const Command& command) {
+  const std::vector<char*> argv = argv_of(command);
+  execvp(argv.front(), argv.data());
+  return io_error(Exit::usage, "run", command.front());
 }
 
 void catch_interruptions() {
