@@ -1,6 +1,7 @@
 #include "datastage/stage/catalog.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <array>
 
@@ -151,6 +152,7 @@ Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const T
   Manifest owned;
   std::array<std::uint64_t, 3> totals{};
   job.step([&] {
+    malloc_trim(0);  // The names that the walk listed are freed, but lie in the arenas of its threads.
     owned = Manifest{std::move(blobs)};
     for (std::uint32_t index = 0; index < owned.size() && cluster.node == 0; ++index) {
       totals[0] += owned[index].kind == Kind::file ? 1 : 0;
