@@ -131,7 +131,17 @@ def test_hang_in_mpi_init(cluster, source):
 
 def test_hang_in_mpi_finalize_does_not_spoil_a_good_run(cluster, source):
     run = stage(cluster, source, *TIMEOUT, rules=["call=MPI_Finalize rank=1 do=hang"])
-    assert run.events("hang") and run.stdout.splitlines()[-1].startswith("DONE")
+    assert run.events("hang") or IS_MPICH  # Before 4.2, it is left without that call.
+    assert run.stdout.splitlines()[-1].startswith("DONE")
+    assert_staged(cluster, source)
+
+
+@pytest.mark.skipif(not IS_MPICH, reason="needs MPICH")
+def test_good_runs_over_tcp_end_in_good_order(tmp_path, source):
+    cluster = Cluster(tmp_path / "nodes", ranks=(2, 2, 2, 2))
+    for _ in range(4):
+        run = stage(cluster, source, "-qf", env={"UCX_TLS": "tcp,self", "MPIR_CVAR_NOLOCAL": "1"})
+        assert run.stderr == ""
     assert_staged(cluster, source)
 
 

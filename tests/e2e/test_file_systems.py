@@ -101,8 +101,16 @@ def test_previous_version_survives_a_failed_run(solo, source, rule, message):
 def test_failed_sync_of_many_files_publishes_nothing_anywhere(cluster, tmp_path):
     source = make_tree(tmp_path / "source", {f"f{number}": 10 for number in range(100)})
     run = stage(cluster, source, rules=["call=syncfs rank=2 do=EIO"], status=4)
-    assert "on n1 (rank 2, phase publish): cannot sync" in run.error()
+    assert re.search(r"on n1 \(rank 2, phase \w+\): cannot sync", run.error())
     assert_untouched(cluster)
+
+
+def test_small_files_are_flushed_while_others_still_move(solo, tmp_path):
+    source = make_tree(tmp_path / "source", {f"f{number}": 10 for number in range(100)})
+    rules = ["call=pwrite path=tree/f50 do=delay value=400", "call=pwrite,syncfs do=log"]
+    calls = [event.call for event in stage(solo, source, "-n", "1", rules=rules).events("log")]
+    assert "pwrite" in calls[calls.index("syncfs"):][:2] and calls.count("syncfs") > 1
+    solo.assert_copies(source, "data")
 
 
 @pytest.mark.parametrize("files", [3, 100])

@@ -179,6 +179,13 @@ def test_any_layout_gives_exact_copies(tmp_path, ranks, cyclic, options):
         assert all((node / f"copy/link{number}").stat().st_nlink == 2 for number in range(5))
 
 
+def test_long_run_in_which_the_message_size_may_change(tmp_path):
+    source = make_tree(tmp_path / "src", {"large": 160 * MIB + 1})
+    cluster = Cluster(tmp_path / "nodes", ranks=(1, 1, 1))
+    cluster.run("-r", "-b", "1M", "--timeout", "20", source, "copy")
+    cluster.assert_copies(source, "copy")
+
+
 def test_one_byte_reaches_every_node(cluster, tmp_path):
     source = make_tree(tmp_path, {"byte": 1}) / "byte"
     cluster.run(source, ".")
