@@ -59,3 +59,4 @@ build-mpich test-mpich: share-objects
 share-objects: test-programs
 	@mkdir -p $(BUILD)/mpich
 	@cp -au $(BUILD)/obj $(BUILD)/tests $(BUILD)/mpich
+	@rm -f $(BUILD)/mpich/obj/src/*/mpi_*.o
