@@ -33,7 +33,7 @@ const Program& bindpcie_program() {
   static const Program program{
       .name = "bindpcie",
       .summary = "run a command on the CPUs, memory and NIC that suit its local rank",
-      .usage = {"[OPTION]... [--] COMMAND [ARG]...", "--plan --ranks N [OPTION]..."},
+      .usage = {"[OPTION]... [--] COMMAND [ARG]...", "--plan [--ranks N] [OPTION]..."},
       .options = {{"cpu", "", "exclusive|exclusive,nosmt|node|off|FILE.sh",
                    "Cores of its own, one thread of each of those, or all CPUs nearby. Default node."},
                   {"mem", "", "node|off|FILE.sh", "Allocate only on the NUMA nodes nearby. Default node."},

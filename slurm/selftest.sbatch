@@ -13,6 +13,10 @@ if (($# < 2)) || [[ -z ${SLURM_JOB_ID:-} ]]; then
   exit 2
 fi
 
+refuse() { echo "selftest: FAILED: $1" && exit 2; }
+command -v datastage >/dev/null || refuse "datastage is not on PATH; add the bin folder of its installation"
+[[ -d $1 && -w $1 ]] || refuse "SHARED must be a folder that you can write to, and ${1@Q} is not"
+
 make_dataset() (
   mkdir -p "$1"/{sizes,many,names,read-only,'empty folder',deep/"$(seq -s/ 40)"}
   cd "$1"

@@ -1,14 +1,19 @@
 #!/usr/bin/env bash
 # Stages SOURCE as DEST on every node, then runs COMMAND on every task with DATASET set to DEST.
 #
-#   sbatch -N 16 --ntasks-per-node 8 stage-then-train.sbatch SOURCE DEST COMMAND...
+#   sbatch -N 16 --ntasks-per-node 8 stage-then-train.sbatch [--DATASTAGE_OPTION=VALUE]... SOURCE DEST COMMAND...
 #
 # After preemption Slurm starts it again, and datastage copies only what a node lacks.
 #SBATCH --job-name=stage-then-train
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -uo pipefail
-(($# >= 3)) || { echo "usage: sbatch [OPTION]... stage-then-train.sbatch SOURCE DEST COMMAND..." >&2 && exit 2; }
+options=()
+while [[ ${1:-} == -* ]]; do options+=("$1") && shift; done
+if (($# < 3)); then
+  echo "usage: sbatch [OPTION]... stage-then-train.sbatch [--DATASTAGE_OPTION=VALUE]... SOURCE DEST COMMAND..." >&2
+  exit 2
+fi
 source=$1
 export DATASET=$2
 shift 2
@@ -17,7 +22,7 @@ errors=$(mktemp)
 failures=datastage-$SLURM_JOB_ID.failures # One line for each attempt that failed.
 
 # datastage ends all its ranks with one status. Were Slurm to kill them, srun would report 137 in its place.
-{ srun --kill-on-bad-exit=0 datastage -r -T -- "$source" "$DATASET" 2>&1 >&3 | tee "$errors" >&2; } 3>&1
+{ srun --kill-on-bad-exit=0 datastage -r -T "${options[@]}" -- "$source" "$DATASET" 2>&1 >&3 | tee "$errors" >&2; } 3>&1
 status=$?
 hosts=$(sed -nE 's/^(datastage: error|datastage: other errors|  likewise) on ([^ ]+).*/\2/p' "$errors" | paste -sd,)
 rm -f "$errors"

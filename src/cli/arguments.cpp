@@ -54,6 +54,28 @@ std::size_t command_start(const Program& program, const std::vector<std::string>
   return std::min(at, words.size());
 }
 
+bool is_long_option(const Program& program, std::string_view word) {
+  return word.starts_with("--") && std::ranges::count(program.options, word.substr(2), &Option::name) > 0;
+}
+
+/// Names the option that shares the most pairs of letters with `word`, if it shares enough.
+std::string suggestion(const Program& program, std::string_view word) {
+  const std::string typed = lower(word.substr(0, word.find('=')).substr(word.starts_with("--") ? 2 : 1));
+  const auto likeness = [&](const Option& option) {
+    double shared = 0;
+    for (std::size_t at = 0; at + 1 < typed.size(); ++at) {
+      shared += option.name.find(typed.substr(at, 2)) == std::string_view::npos ? 0 : 1;
+    }
+    return 2 * shared / static_cast<double>(typed.size() + option.name.size() - 2);
+  };
+  const Option best = std::ranges::max(program.options, {}, likeness);
+  return likeness(best) < 0.6 ? "" : fmt::format(" (did you mean --{}?)", best.name);
+}
+
+Error unknown_option(const Program& program, std::string_view word) {
+  return mistake_in(program, "unrecognised option " + quote(word) + suggestion(program, word));
+}
+
 std::vector<po::option> parse(const Program& program, std::vector<std::string> words) {
   if (program.wraps_command) {
     const auto start = words.begin() + static_cast<std::ptrdiff_t>(command_start(program, words));
@@ -64,6 +86,13 @@ std::vector<po::option> parse(const Program& program, std::vector<std::string> w
   const int style = po::command_line_style::unix_style & ~po::command_line_style::allow_guessing;
   try {
     return po::command_line_parser{words}.options(description).style(style).run().options;
+  } catch (const po::unknown_option& error) {
+    throw unknown_option(program, error.get_option_name());
+  } catch (const po::invalid_command_line_syntax& error) {
+    if (error.kind() != po::invalid_syntax::missing_parameter)
+      throw mistake_in(program, escaped(error.what()));
+    const std::string name = error.get_option_name();  // Here, Boost calls "-x" "--x".
+    throw mistake_in(program, quote(name.substr(name.size() == 3 ? 1 : 0)) + " needs a value");
   } catch (const po::error& error) {
     throw mistake_in(program, escaped(error.what()));
   }
@@ -82,10 +111,15 @@ Arguments::Arguments(const Program& program, const std::vector<std::string>& arg
     if (option.position_key >= 0) {
       // Boost takes "--=x" for the operand "x".
       if (const std::string& word = option.original_tokens.front(); word != value) {
-        throw mistake_in(program, "unrecognised option " + quote(word));
+        throw unknown_option(program, word);
       }
       operands_.push_back(value);
     } else {
+      // In "--report --verify", taking the second for a value would stage when the user meant not to.
+      if (const auto& words = option.original_tokens; words.size() > 1 && is_long_option(full, words[1])) {
+        throw mistake_in(program,
+                         fmt::format("{} needs a value before {}", quote(words[0]), quote(words[1])));
+      }
       given_.emplace_back(long_name(full, option.string_key), value);
     }
   }

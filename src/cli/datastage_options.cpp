@@ -34,11 +34,17 @@ void take_operands(const Arguments& arguments, Options& options) {
     throw usage_error(fmt::format("DEST is missing after {}", quote(options.destination)));
   }
   if (options.form == Form::exact && operands.size() != 1) {
-    throw usage_error("-T takes one SOURCE and one DEST");
+    throw usage_error(fmt::format("-T takes one SOURCE and one DEST, but there are {} before {}",
+                                  operands.size(), quote(options.destination)));
   }
   if (options.destination.empty()) throw usage_error("DEST is empty");
   if (!locate(options.destination).prefix.empty()) {
     throw usage_error(fmt::format("DEST must be a path on each node, not {}", quote(options.destination)));
+  }
+  if (const auto hint = misread_path(options.destination)) {
+    throw Error{Exit::usage,
+                fmt::format("refusing to create {}: {}. To mean that very name, write {}",
+                            quote(options.destination), *hint, quote("./" + options.destination))};
   }
   if (operands.empty()) options.form = Form::directory;
   options.source.operands = std::move(operands);

@@ -158,6 +158,7 @@ void run_laps(Conductor& conductor, std::uint64_t laps, ExperimentResult& findin
   for (std::uint64_t lap = 0; lap < laps; ++lap) {
     // Each lap starts one variant later, so that none always meets the coldest servers.
     for (std::size_t turn = 0; turn < variants.size() && interruption() == 0; ++turn) {
+      if (findings.status == static_cast<int>(Exit::source)) return;  // No variant could do better.
       Variant& variant = variants[(lap + turn) % variants.size()];
       if (variant.state != VariantState::measured) continue;
       conductor.prepare();

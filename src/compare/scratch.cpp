@@ -40,8 +40,10 @@ ScratchFolder::ScratchFolder(const std::string& scratch, const std::string& toke
 std::string ScratchFolder::copy_of(const std::string& run) const { return path_ + "/" + run + "/copy"; }
 
 bool ScratchFolder::make_room_for(const std::string& run) const {
-  std::error_code reported_by_the_next_call;
-  std::filesystem::create_directories(std::filesystem::path{path_}.parent_path(), reported_by_the_next_call);
+  const std::filesystem::path scratch = std::filesystem::path{path_}.parent_path();
+  std::error_code error;
+  std::filesystem::create_directories(scratch, error);
+  if (error) throw io_error(Exit::destination, "create", scratch.native(), error.value());
   make_private_folder(path_);
   if (!make_private_folder(path_ + "/" + run)) return false;
   empty_scratch_folder(path_, run);

@@ -6,6 +6,7 @@
 #include "datastage/cli/datastage_options.hpp"
 #include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
+#include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/traffic/check_binding.hpp"
 #include "datastage/traffic/traffic.hpp"
@@ -28,6 +29,18 @@ void require_one_job(const Cluster& cluster, bool launched_first) {
                   "match. Try srun --mpi=pmix or --mpi=pmi2, or the mpirun of the MPI that datastage was "
                   "built with",
                   launched)};
+}
+
+/// For what is allowed, but seldom meant.
+void warn_of_likely_slips(const Job& job, const Options& options) {
+  if (const int nodes = nodes_around_unlaunched_process(); nodes > 1) {
+    job.inform(fmt::format(
+        "datastage: warning: the job has {} nodes, but this run is on {} alone; start it with srun", nodes,
+        escaped(node_name())));
+  }
+  if (options.source.recursive && (options.mode.value_or(S_IXUSR) & S_IXUSR) == 0) {
+    job.inform("datastage: warning: with this --chmod nobody but root can enter the directories; try 750");
+  }
 }
 
 void print_done(const Job& job, const Options& options, const Tally& tally) {
@@ -81,6 +94,7 @@ int run_datastage(const std::vector<std::string>& argv) {
       if (mistake) std::rethrow_exception(mistake);
       require_one_job(job.cluster(), launched_first);
     });
+    warn_of_likely_slips(job, options);
     const Exit status = act(job, options, binding, tally);
     recorder.end(status);
     if (status == Exit::ok && job.cluster().world.rank() == 0) print_done(job, options, tally);

@@ -35,9 +35,10 @@ void merge_into_place(const Place& from, const Place& to, const ThreadPool& thre
   }
 }
 
-void remove_withdrawn(const Workspace& workspace, std::vector<Listed> withdrawn) {
+std::vector<std::string_view> remove_withdrawn(const Workspace& workspace, std::vector<Listed> withdrawn) {
   std::ranges::sort(withdrawn, std::greater{}, &Listed::path);
   TreeCursor cursor = workspace.published();
+  std::vector<std::string_view> removed;
   for (const Listed& listed : withdrawn) {
     const EntryActivity activity{"remove", workspace.target(), listed.path};
     const auto status = cursor.status(listed.path);
@@ -48,7 +49,9 @@ void remove_withdrawn(const Workspace& workspace, std::vector<Listed> withdrawn)
     const int result =
         unlinkat(directory.descriptor(), name.c_str(), listed.kind == Kind::directory ? AT_REMOVEDIR : 0);
     if (result < 0 && errno != ENOTEMPTY) directory.check(result, "remove", name);
+    if (result == 0) removed.push_back(listed.path);
   }
+  return removed;
 }
 
 /// Moves one of the state directory's entries there from `partial`.
@@ -70,14 +73,15 @@ void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
 
 }  // namespace
 
-void publish(const Workspace& workspace, const PartialTree& partial, std::vector<Listed> withdrawn,
-             const ThreadPool& threads) {
+std::vector<std::string_view> publish(const Workspace& workspace, const PartialTree& partial,
+                                      std::vector<Listed> withdrawn, const ThreadPool& threads) {
   if (!workspace.target().copy_of.empty()) note_copy_of(workspace, partial);
   TreeCursor published = workspace.published();
   merge_into_place({partial.directory(), state_name::tree}, published.at(""), threads);
-  remove_withdrawn(workspace, std::move(withdrawn));
+  auto removed = remove_withdrawn(workspace, std::move(withdrawn));
   threads.check_cancelled();
   replace_state(workspace, partial, state_name::record);
+  return removed;
 }
 
 void seal_record(const Workspace& workspace) {

@@ -13,6 +13,19 @@ Location locate(const std::string& operand) {
   return {uri.prefix(), uri.path};
 }
 
+std::optional<std::string> misread_path(const std::string& typed) {
+  const std::string first = typed.substr(0, typed.find('/'));
+  std::error_code unknown;
+  if (is_daos_uri(typed) || std::filesystem::exists(first, unknown)) return std::nullopt;
+  if (first == "~" || (first.starts_with('~') && first != typed)) {
+    return "the shell has not expanded the ~, so write $HOME";
+  }
+  const bool has_user = first.find(':') != std::string::npos && first.find('@') < first.find(':');
+  if (first.ends_with(':') || has_user)
+    return "datastage takes no HOST: or URL, but paths that each node sees";
+  return std::nullopt;
+}
+
 std::unique_ptr<Source> connect(const std::string& prefix) {
   return is_daos_uri(prefix) ? connect_daos(parse_daos_uri(prefix)) : posix_source();
 }

@@ -1,7 +1,10 @@
+#include <fmt/core.h>
+
 #include "datastage/sink/publish.hpp"
 #include "datastage/stage/staging.hpp"
 #include "datastage/sys/bits.hpp"
 #include "datastage/sys/pack.hpp"
+#include "datastage/walk/problems.hpp"
 
 namespace datastage {
 namespace {
@@ -54,6 +57,16 @@ std::vector<Listed> find_withdrawn(const Staging& staging, Bits& owned) {
     if (!owned[number++]) withdrawn.push_back(listed);
   });
   return withdrawn;
+}
+
+/// The first node speaks for all.
+void report_removals(const Staging& staging, const std::vector<std::string_view>& removed) {
+  Problems lines;
+  for (const std::string_view path : removed) {
+    lines.add(fmt::format("removed {}, which the source has dropped",
+                          quote(staging.workspace.target().shown_path(path))));
+  }
+  if (lines.count() > 0) staging.job.inform(lines.lines("datastage: "));
 }
 
 /// Gives published directories their mode and mtime, which renames have disturbed, and retouches files.
@@ -121,7 +134,9 @@ void finish(const Staging& staging) {
 
   // Every node has every byte on its disk.
   job.step([&] {
-    if (cluster.leads()) publish(staging.workspace, staging.partial, std::move(withdrawn), job.threads());
+    if (!cluster.leads()) return;
+    report_removals(staging,
+                    publish(staging.workspace, staging.partial, std::move(withdrawn), job.threads()));
   });
   std::string closed;
   job.step([&] { closed = set_final_attributes(staging); });

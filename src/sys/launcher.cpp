@@ -110,6 +110,10 @@ bool under_launcher() {
   return local_rank() || environment("PMIX_RANK") || environment("PMI_RANK") || environment("ALPS_APP_PE");
 }
 
+int nodes_around_unlaunched_process() {
+  return under_launcher() || launched_ranks() ? 1 : count_in("SLURM_JOB_NUM_NODES").value_or(1);
+}
+
 void leave_pmix() {
   void* const pmix = dlopen("libpmix.so.2", RTLD_NOW | RTLD_NOLOAD);
   if (pmix == nullptr) return;

@@ -135,7 +135,7 @@ std::unique_ptr<Transport> nccl_if_chosen(Job& job, const BackendRequest& reques
   }
   job.step([&] {
     if (request.backend == Backend::nccl && !candidate.obstacle.empty()) {
-      throw Error{Exit::usage, "cannot use NCCL: " + candidate.obstacle};
+      throw Error{Exit::usage, "cannot use NCCL: " + candidate.obstacle + "; --backend=mpi needs no GPU"};
     }
     candidate.gpu.reset();
   });

@@ -200,8 +200,7 @@ bool report_findings(Job& job, Verifier& verifier) {
     if (hosts_with_differences[node]) hosts.push_back(cluster.hosts[node]);
   }
   say(fmt::format(
-      "{}\ndatastage: differences from the source: {}, on {}; -v names each, and staging with -f "
-      "replaces them",
+      "{}\ndatastage: differences from the source: {}, on {}; stage again, with -f where content differs",
       verifier.differences.lines("datastage: "), verifier.differences.count(), format_hosts(hosts)));
   return false;
 }

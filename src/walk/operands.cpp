@@ -37,7 +37,8 @@ std::vector<Operand> look_up_all(Source& source, const std::vector<std::string>&
     try {
       operands[index] = look_up(source, typed[index], links);
     } catch (const Error& error) {
-      errors.add(error.what());
+      const auto hint = misread_path(typed[index]);
+      errors.add(error.what() + (hint ? "; " + *hint : ""));
     }
   });
   if (errors.count() > 0) throw unreadable(errors);

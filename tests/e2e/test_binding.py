@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 
@@ -80,7 +81,8 @@ def on_testbed(script, *options, status=0, mpi="openmpi"):
     if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0:
         pytest.skip("the testbed needs root")
     family = run(*MPIEXEC, "--version").stdout
-    if os.path.dirname(MPIEXEC[0]) not in ("", "/usr/bin") or ("HYDRA" in family and mpi != "openmpi"):
+    is_the_systems = os.path.realpath(shutil.which(MPIEXEC[0])).startswith("/usr/bin/")
+    if not is_the_systems or ("HYDRA" in family and mpi != "openmpi"):
         pytest.skip("the testbed launches the system's MPI")
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if "HYDRA" in family else mpi}
     return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec",

@@ -40,6 +40,25 @@ def test_exclude(source, globs, left_out):
     assert_files(source.with_name("copy"), source, set(FILES) - set(left_out.split()))
 
 
+@pytest.mark.parametrize("path, hint", [
+    ("~/x", "write $HOME"), ("n0:/local/x", "no HOST:"), ("me@n0:x", "no HOST:"), ("s3://bucket/x", "URL")])
+def test_paths_meant_for_a_shell_or_rsync_create_nothing(source, path, hint):
+    assert hint in run(DATASTAGE, "-r", source, path, status=2).stderr
+    assert hint in run(DATASTAGE, "-r", path, "copy", status=3).stderr
+    assert os.listdir() == ["data"]
+    run(DATASTAGE, "-rT", source, f"./{path}")
+    assert snapshot(path) == snapshot(source)
+
+
+def test_likely_slips_get_a_warning(source):
+    batch = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "3", "SLURM_LOCALID": "0"}
+    step = {**batch, "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "1"}
+    assert "the job has 3 nodes" in run(DATASTAGE, "-r", source, "copy", env=batch).stderr
+    assert run(DATASTAGE, "-r", source, "copy", env=step).stderr == ""
+    assert "can enter" in run(DATASTAGE, "-r", "--dry-run", "--chmod", "644", source, "copy").stderr
+    assert "'-b' needs a value" in run(DATASTAGE, "-r", source, "copy", "-b", status=2).stderr
+
+
 def test_exclude_applies_to_the_operands_that_a_shell_expands(source):
     run(DATASTAGE, "-rt", "copy", "--exclude", "*.tmp", "--exclude", "logs", *source.iterdir())
     assert sorted(path for path in snapshot("copy") if ".datastage" not in path) == [
@@ -154,6 +173,11 @@ def test_buffer_and_thread_settings_do_not_change_the_copy(source, options):
     ("-n 0", "--num-threads takes a whole number from 1"),
     ("-n many", "not 'many'"),
     ("--chmod u+x", "an octal mode"),
+    ("--dryrun", "did you mean --dry-run?"),
+    ("--Verfy", "did you mean --verify?"),
+    ("--threads=4", "did you mean --num-threads?"),
+    ("-exclude x", "did you mean --exclude?"),
+    ("--exclude --dry-run", "'--exclude' needs a value before '--dry-run'"),
     ("--chmod 888", "an octal mode"),
     ("--chmod 17777", "an octal mode"),
     ("--timeout 5m", "a number of seconds"),

@@ -93,7 +93,7 @@ def test_what_the_source_drops_is_removed_but_the_users_files_stay(solo, source,
     make_tree(copy, {"mine": b"1", "dir/deep/mine": b"2", "dir/medium": b"edited"})
     shutil.rmtree(source / "dir")
     (source / "link").unlink()
-    stage(solo, source)
+    assert "removed 'data/link', which the source has dropped" in stage(solo, source).stderr
     extras = set(snapshot(copy)) - set(snapshot(source))
     assert extras == {"mine", "dir", "dir/deep", "dir/deep/mine", "dir/medium"}
 

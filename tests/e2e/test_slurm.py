@@ -79,7 +79,7 @@ def test_selftest_names_each_kind_of_damage(slurm):
     assert "selftest: FAILED on n0 n1 n2 n3\n" in out and "ExitCode=1:0" in out, out
 
 
-TRAIN = """$SCRIPTS/stage-then-train.sbatch source $LOCAL/data \
+TRAIN = """$SCRIPTS/stage-then-train.sbatch --timeout=60 source $LOCAL/data \
     bash -c 'diff -r source $DATASET && echo trained on $SLURMD_NODENAME {}'"""
 
 

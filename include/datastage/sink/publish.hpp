@@ -12,10 +12,10 @@ namespace datastage {
 
 /// Renames everything in `partial` into place. A directory that is new moves whole, so a first run is a
 /// single rename. Then removes the `withdrawn` entries of an earlier run, unless somebody has changed them or
-/// put something in them, and last replaces the record. Stops between two entries once `threads` is
-/// cancelled.
-void publish(const Workspace& workspace, const PartialTree& partial, std::vector<Listed> withdrawn,
-             const ThreadPool& threads);
+/// put something in them, and last replaces the record. Returns the paths that it removed.
+/// Stops between two entries once `threads` is cancelled.
+[[nodiscard]] std::vector<std::string_view> publish(const Workspace& workspace, const PartialTree& partial,
+                                                    std::vector<Listed> withdrawn, const ThreadPool& threads);
 
 /// Notes that from now on, any change to the tree is somebody else's.
 void seal_record(const Workspace& workspace);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "datastage/source/source.hpp"
 
 namespace datastage {
@@ -15,6 +16,9 @@ struct Location {
 
 /// Throws Error with Exit::usage for a malformed URI.
 [[nodiscard]] Location locate(const std::string& operand);
+
+/// For a relative path that leads nowhere because it starts with "~" or "HOST:": what to type instead.
+[[nodiscard]] std::optional<std::string> misread_path(const std::string& typed);
 
 /// Opens the storage at `prefix` for a job's first rank, or for a program that runs alone.
 [[nodiscard]] std::unique_ptr<Source> connect(const std::string& prefix);

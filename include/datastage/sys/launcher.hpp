@@ -30,6 +30,9 @@ struct LocalRank {
 /// Whether this process may have peers. The only process of its job has none, and needs no MPI.
 [[nodiscard]] bool under_launcher();
 
+/// How many nodes a Slurm job has, if this process is in one but no launcher started it; else 1.
+[[nodiscard]] int nodes_around_unlaunched_process();
+
 // For a process that will exit without MPI_Finalize, which the launcher would otherwise take for a failure.
 
 /// Signs off at Open MPI's launcher, if that started the process.
