@@ -5,12 +5,14 @@ namespace {
 
 /// A round is at most this fraction of the way to the nearer end of the plan.
 constexpr std::uint64_t taper = 6;
+/// The kernel must clear the pages of several rounds, which should cost little beside moving the share.
+constexpr std::uint64_t fewest_rounds = 32;
 
 }  // namespace
 
-std::uint64_t largest_tapered_chunk(const Share& share, const Grid& grid) {
+std::uint64_t largest_useful_chunk(const Share& share, const Grid& grid) {
   if (grid.teams() > 1) return most_read_bytes;
-  return std::max(small_file_bytes, share.blocks / (2 * taper * grid.width()) * block_bytes);
+  return std::max(small_file_bytes, share.blocks / (fewest_rounds * grid.width()) * block_bytes);
 }
 
 Planner::Planner(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing)

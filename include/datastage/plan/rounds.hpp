@@ -38,8 +38,8 @@ struct Chunk {
 /// At most one chunk for each column of the Grid.
 using Round = std::vector<Chunk>;
 
-/// The most that a Planner would put into one chunk of `share`, however much room there is.
-[[nodiscard]] std::uint64_t largest_tapered_chunk(const Share& share, const Grid& grid);
+/// The largest chunk that is worth having for `share`, however much room there is.
+[[nodiscard]] std::uint64_t largest_useful_chunk(const Share& share, const Grid& grid);
 
 /// Cuts a lane's share into rounds. It is pure, so every node arrives at the same rounds unaided, and lazy,
 /// so they take no memory. A copy is a second cursor over the same plan.
