@@ -89,8 +89,9 @@ std::vector<po::option> parse(const Program& program, std::vector<std::string> w
   } catch (const po::unknown_option& error) {
     throw unknown_option(program, error.get_option_name());
   } catch (const po::invalid_command_line_syntax& error) {
-    if (error.kind() != po::invalid_syntax::missing_parameter)
+    if (error.kind() != po::invalid_syntax::missing_parameter) {
       throw mistake_in(program, escaped(error.what()));
+    }
     const std::string name = error.get_option_name();  // Here, Boost calls "-x" "--x".
     throw mistake_in(program, quote(name.substr(name.size() == 3 ? 1 : 0)) + " needs a value");
   } catch (const po::error& error) {

@@ -14,8 +14,7 @@ void offer_mpi_defaults(EnvironmentDefaults& defaults, NicFacts nics) {
   // Each rank would clear 8 MiB of shared memory, though only small messages pass within a node. UCX warns of
   // settings that it does not use.
   if (!environment("UCX_TLS")) defaults.offer("UCX_MM_RX_BUFS_GROW", "64");
-  // Open MPI would start every library of collectives for every communicator. libnbc has the non-blocking
-  // ones.
+  // Open MPI would start all its libraries of collectives for each communicator. libnbc does the work here.
   defaults.offer("OMPI_MCA_coll", "basic,libnbc,self");
   // MPI_Finalize would close connections one after another.
   defaults.offer("OMPI_MCA_pml_ucx_num_disconnect", "64");

@@ -130,8 +130,8 @@ def test_hang_in_mpi_init(cluster, source):
 
 
 def test_hang_in_mpi_finalize_does_not_spoil_a_good_run(cluster, source):
-    run = stage(cluster, source, *TIMEOUT, rules=["call=MPI_Finalize rank=1 do=hang"], status=None)
-    assert run.status == 0 or "PMIx_server_finalize" in run.stderr  # Open MPI 4's mpirun may crash there.
+    # On every rank: if some wait in its barrier, Open MPI 4's mpirun itself may crash or hang at the end.
+    run = stage(cluster, source, *TIMEOUT, rules=["call=MPI_Finalize do=hang"])
     assert run.events("hang") or IS_MPICH  # Before 4.2, it is left without that call.
     assert run.stdout.splitlines()[-1].startswith("DONE")
     assert_staged(cluster, source)

@@ -134,7 +134,7 @@ def test_auto_falls_back_and_says_why(gpus, cluster, source):
 
 
 def test_too_large_a_request_is_refused_with_a_size_that_works(gpus, trio, tmp_path):
-    source = make_tree(tmp_path / "large", {"shard": 96 * MIB})  # A small one gets small windows anyway.
+    source = make_tree(tmp_path / "large", {"shard": 200 * MIB})  # A small one gets small windows anyway.
     small = {"only": "n2", "memory_mb": 1024 + 20}
     err = gpus.stage(trio, source, status=2, **small).stderr
     assert_nothing_staged(trio)
