@@ -1,8 +1,19 @@
+import os
+import tempfile
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Cluster  # noqa: E402
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_temporary_directory():
+    """Open MPI's jobs share a folder in TMPDIR, and one that ends removes it under one that starts."""
+    with tempfile.TemporaryDirectory(prefix="tests-") as path:
+        os.environ["TMPDIR"] = path
+        yield
 
 
 @pytest.fixture

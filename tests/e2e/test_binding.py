@@ -102,11 +102,10 @@ def test_rails_carry_equal_shares_and_are_counted_right(tmp_path, mpi, ranks):
 
 
 def test_check_binding_passes_a_healthy_cluster_and_catches_a_forced_rail():
-    out = on_testbed("launch 2 datastage --check-binding; echo ===; "
-                     "launch 2 env UCX_NET_DEVICES=rail0 datastage --check-binding",
-                     "--nic-mbps", 25, status=1)
-    healthy, forced = out.split("===")
+    healthy = on_testbed("launch 2 datastage --check-binding", "--nic-mbps", 25)
     assert re.search(r"n1 +3 +rail2,rail3 +rail2,rail3 +same", healthy) and "PASS" in healthy
+    forced = on_testbed("launch 2 env UCX_NET_DEVICES=rail0 datastage --check-binding",
+                        "--nic-mbps", 25, status=1)
     assert re.search(r"n0 rank 1 .* crowd rail0.*UCX_NET_DEVICES=rail0 was already set", forced)
 
 
