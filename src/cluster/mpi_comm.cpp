@@ -120,6 +120,19 @@ std::unique_ptr<Comm> MpiComm::subgroup(const std::vector<int>& ranks) {
   return std::make_unique<MpiComm>(part, observer_);
 }
 
+// UCX before 1.16 pairs the NICs of two nodes in no fixed order, and a TCP connection takes the NIC that its
+// caller dialled. If both ranks call, their connections may all take one NIC. So only the lower rank calls.
+void MpiComm::connect_all() {
+  std::vector<MPI_Request> requests(size_, MPI_REQUEST_NULL);
+  for (int peer = 0; peer < rank_; ++peer) {
+    check_mpi(MPI_Irecv(nullptr, 0, MPI_BYTE, peer, greeting_tag, handle_, &requests[peer]), "MPI_Irecv");
+  }
+  for (int peer = rank_ + 1; peer < size_; ++peer) {
+    check_mpi(MPI_Isend(nullptr, 0, MPI_BYTE, peer, greeting_tag, handle_, &requests[peer]), "MPI_Isend");
+  }
+  for (MPI_Request request : requests) wait(request);
+}
+
 std::unique_ptr<Request> MpiComm::start_reduce(std::span<std::uint64_t> values, Reduce how) {
   const std::array operations{MPI_SUM, MPI_MIN, MPI_MAX, MPI_BOR};
   MPI_Request request = MPI_REQUEST_NULL;

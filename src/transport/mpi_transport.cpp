@@ -41,11 +41,13 @@ class MpiTransport final : public HostTransport {
  public:
   MpiTransport(Comm& lane, const Grid& grid, bool rdma)
       : grid_{grid}, node_{lane.rank()}, pace_{rdma}, team_{dynamic_cast<MpiComm*>(&lane)} {
-    if (grid.teams() == 1) return;
-    own_team_ = lane.subgroup(grid.nodes_of_team(grid.team_of(node_)));
-    team_ = dynamic_cast<MpiComm*>(own_team_.get());
-    column_nodes_ = grid.nodes_of_column(grid.column_of(node_));
-    column_ = lane.subgroup(column_nodes_);
+    if (grid.teams() > 1) {
+      own_team_ = lane.subgroup(grid.nodes_of_team(grid.team_of(node_)));
+      team_ = dynamic_cast<MpiComm*>(own_team_.get());
+      column_nodes_ = grid.nodes_of_column(grid.column_of(node_));
+      column_ = lane.subgroup(column_nodes_);
+    }
+    if (!rdma) team_->connect_all();
   }
 
   [[nodiscard]] std::size_t depth() const override { return most_rounds; }

@@ -76,6 +76,18 @@ def test_check_binding_claims_no_pass_on_one_node(tmp_path):
     assert "INCONCLUSIVE" in out and "PASS" not in out
 
 
+# Each node lists its NICs in an order of its own, by which UCX before 1.16 pairs them. Tests fix that order.
+LIST_NICS = """
+list_nics() {
+  mount -t tmpfs tmpfs "${listing:=$(mktemp -d)}"
+  for nic in lo "$@"; do ln -s "../../devices/virtual/net/$nic" "$listing"; done
+  mount --move "$listing" /sys/class/net
+}
+export -f list_nics
+for ((n = 0; n < NODES; n++)); do on "n$n" "list_nics $(seq -s ' ' -f rail%g 0 $((RAILS - 1)))"; done
+"""
+
+
 def on_testbed(script, *options, status=0, mpi="openmpi"):
     """Runs a script on a cluster of four rails, with the MPI that the programs were built for."""
     if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0:
@@ -86,7 +98,11 @@ def on_testbed(script, *options, status=0, mpi="openmpi"):
         pytest.skip("the testbed launches the system's MPI")
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if "HYDRA" in family else mpi}
     return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec",
-               script, env=env, status=status).stdout
+               LIST_NICS + script, env=env, status=status).stdout
+
+
+def rail_bytes(counters):
+    return [int(count) for count in re.findall(r"rail\d_bytes=(\d+)", counters)]
 
 
 @pytest.mark.parametrize("mpi, ranks", [("openmpi", 4), ("openmpi", 1), ("openmpi-tcp", 4)])
@@ -95,10 +111,19 @@ def test_rails_carry_equal_shares_and_are_counted_right(tmp_path, mpi, ranks):
     shard = shlex.quote(str(source))
     out = on_testbed(f"launch {ranks} datastage {shard} $LOCAL; counters; "
                      f"for node in n0 n1; do cmp {shard} $CLUSTER/$node/local/shard; done", mpi=mpi)
-    counted = [int(count) for count in re.findall(r"rail\d_bytes=(\d+)", out)]
+    counted = rail_bytes(out)
     reported = [int(count) for count in re.findall(r"NIC rail\d tx_bytes=(\d+)", out)]
     assert min(counted) > 0.9 * max(counted) > 14 * MIB
     assert reported == pytest.approx(counted, rel=0.02)
+
+
+def test_one_rank_fills_all_rails_though_nodes_list_them_differently():
+    if "HYDRA" in run(*MPIEXEC, "--version").stdout:
+        pytest.skip("MPICH opens its connections as it starts")
+    out = on_testbed("for n in 1 3 5 7; do on n$n list_nics rail3 rail2 rail1 rail0; done; "
+                     "launch 1 datastage --network-only 32M; counters", "--nodes", 8)
+    # MPI itself opens a few connections, from both ends. If all were opened so, the ratio would be under 0.5.
+    assert min(rail_bytes(out)) > 0.6 * max(rail_bytes(out)) > 24 * MIB
 
 
 def test_check_binding_passes_a_healthy_cluster_and_catches_a_forced_rail():

@@ -15,7 +15,14 @@ void check_mpi(int result, const char* call);
 [[nodiscard]] int mpi_count(std::uint64_t count);
 
 /// Of point-to-point messages. Open MPI sends those of subgroup() among them, so it needs a tag too.
-enum MpiTag : std::uint8_t { all_to_all_tag, present_tag, absent_tag, hand_over_tag, subgroup_tag };
+enum MpiTag : std::uint8_t {
+  all_to_all_tag,
+  present_tag,
+  absent_tag,
+  hand_over_tag,
+  subgroup_tag,
+  greeting_tag
+};
 
 class MpiComm final : public Comm {
  public:
@@ -33,6 +40,9 @@ class MpiComm final : public Comm {
   std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> values, Reduce how) override;
   std::vector<std::string> all_gather(std::string_view bytes) override;
   std::vector<std::string> all_to_all(std::vector<std::string> parts) override;
+
+  /// Collective over this communicator, which must be small. Opens a connection between every two ranks.
+  void connect_all();
 
  private:
   void wait(MPI_Request request);
