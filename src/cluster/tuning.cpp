@@ -16,6 +16,8 @@ void offer_mpi_defaults(EnvironmentDefaults& defaults, NicFacts nics) {
   if (!environment("UCX_TLS")) defaults.offer("UCX_MM_RX_BUFS_GROW", "64");
   // Open MPI would start all its libraries of collectives for each communicator. libnbc does the work here.
   defaults.offer("OMPI_MCA_coll", "basic,libnbc,self");
+  // Loading its vector code takes longer than all our reductions do.
+  defaults.offer("OMPI_MCA_op", "^avx");
   // MPI_Finalize would close connections one after another.
   defaults.offer("OMPI_MCA_pml_ucx_num_disconnect", "64");
   if (nics.rdma) return;

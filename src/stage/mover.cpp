@@ -8,9 +8,10 @@ namespace {
 
 /// A node's reads in flight are at most this fraction of its part of the way to the nearer end of the plan.
 constexpr std::uint64_t read_taper = 4;
-/// Chunks that are read early ride out a pause of the storage. The kernel must first clear the pages that
-/// they take, so the reserve covers this long a pause and no more, and is built up at a few percent of one
-/// CPU.
+/// While a read is outstanding, further ones start at this many bytes a second, or twice the rate so far.
+constexpr double least_read_ramp = 2048_MiB;
+/// Chunks that are read early ride out a pause of the storage. The kernel must first clear their pages, so
+/// the reserve covers this long a pause and no more, and is built up at a few percent of one CPU.
 constexpr double reserve_seconds = 2;
 constexpr double reserve_bytes_per_second = 128_MiB;
 /// Three rounds in transit keep the link busy, unless their chunks are smaller than this together.
@@ -76,41 +77,53 @@ void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& 
   }
 }
 
-bool Mover::may_read_more() const {
-  const Sizing& sizing = conveyor_.sizing;
-  if (read_ahead_.size() >= sizing.read_ahead_slots() || free_slots_.empty()) return false;
-  std::size_t reading = 0;
-  std::size_t tasks = 0;
-  std::uint64_t reading_bytes = 0;
-  std::uint64_t backlog_bytes = 0;
-  for (const auto& load : read_ahead_) {
-    const bool unfinished = load->tasks > 0;
-    tasks += load->tasks;
-    reading += unfinished ? 1 : 0;
-    (unfinished ? reading_bytes : backlog_bytes) += load->chunk.payload_bytes;
-  }
-  for (const auto& load : being_written_) backlog_bytes += load->chunk.payload_bytes / sizing.grid.width();
+double Mover::own_rate() const {
+  return static_cast<double>(done_bytes_) / conveyor_.sizing.grid.nodes() / since(started_).count();
+}
 
-  const double elapsed = since(started_).count();
-  const double own_rate = static_cast<double>(done_bytes_) / sizing.grid.nodes() / elapsed;
-  const double reserve_bytes = std::min(own_rate * reserve_seconds, elapsed * reserve_bytes_per_second);
-  const std::size_t backlog_chunks =
-      read_ahead_.size() - reading + being_written_.size() / sizing.grid.width();
-  if (backlog_chunks > 2 && static_cast<double>(backlog_bytes) > reserve_bytes) return false;
-  if (reading == 0) return true;
-  if (tasks >= 2 * job_.thread_count()) return false;
+bool Mover::has_read_enough() const {
+  const std::size_t width = conveyor_.sizing.grid.width();
+  std::size_t chunks = being_written_.size() / width;
+  std::uint64_t bytes = 0;
+  for (const auto& load : being_written_) bytes += load->chunk.payload_bytes / width;
+  for (const auto& load : read_ahead_) {
+    if (load->tasks > 0) continue;
+    ++chunks;
+    bytes += load->chunk.payload_bytes;
+  }
+  const double reserve_bytes =
+      std::min(own_rate() * reserve_seconds, since(started_).count() * reserve_bytes_per_second);
+  return chunks > 2 && static_cast<double>(bytes) > reserve_bytes;
+}
+
+bool Mover::storage_is_busy() const {
+  std::size_t chunks = 0;
+  std::size_t tasks = 0;
+  std::uint64_t bytes = 0;
+  Seconds longest{};
+  for (const auto& load : read_ahead_) {
+    if (load->tasks == 0) continue;
+    if (chunks++ == 0) longest = since(load->began);
+    tasks += load->tasks;
+    bytes += load->chunk.payload_bytes;
+  }
+  if (chunks == 0) return false;
+  if (tasks >= 2 * job_.thread_count()) return true;
+  if (Activity::overview().longest >= job_.timeout() / 8) return true;  // A queue must not look like a hang.
+
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do,
   // and the very first has the storage to itself.
-  if (!has_read_ && read_ahead_.front()->tasks > 0) return false;
-  if (reading >= 2 && reading_bytes * read_taper * (sizing.grid.nodes() - 1) > scout_.bytes_from_edge()) {
-    return false;
-  }
-  return Activity::overview().longest < job_.timeout() / 8;  // A queue must not be mistaken for a hang.
+  if (!has_read_ && read_ahead_.front()->tasks > 0) return true;
+  if (chunks < 2) return false;
+  if (bytes * read_taper * (conveyor_.sizing.grid.nodes() - 1) > scout_.bytes_from_edge()) return true;
+  // More reads only hide latency. Where there is little, they take CPU time and cache from the writers.
+  return static_cast<double>(bytes) > longest.count() * std::max(2 * own_rate(), least_read_ramp);
 }
 
 void Mover::read_ahead() {
-  while (scouting_ && may_read_more()) {
+  while (scouting_ && !free_slots_.empty() && read_ahead_.size() < conveyor_.sizing.read_ahead_slots() &&
+         !has_read_enough() && !storage_is_busy()) {
     Round round = scout_.next();
     scouting_ = !round.empty();
     const auto mine = std::ranges::find(round, conveyor_.node, &Chunk::reader);

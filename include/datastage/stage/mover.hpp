@@ -27,6 +27,7 @@ class Mover final : public Driver {
   struct Load {
     Chunk chunk;
     std::size_t slot = 0;
+    Clock::time_point began = Clock::now();
     std::atomic<std::size_t> tasks{0};  ///< Reads or writes not yet finished.
   };
   using Loads = std::vector<std::shared_ptr<Load>>;
@@ -34,7 +35,10 @@ class Mover final : public Driver {
 
   [[nodiscard]] std::shared_ptr<Load> occupy_slot(Chunk chunk);
   void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load, std::size_t most_tasks);
-  [[nodiscard]] bool may_read_more() const;
+  /// This node's part of what the lane has moved, in bytes a second.
+  [[nodiscard]] double own_rate() const;
+  [[nodiscard]] bool has_read_enough() const;
+  [[nodiscard]] bool storage_is_busy() const;
   void read_ahead();
   [[nodiscard]] bool link_is_full() const;
   void start_rounds();
