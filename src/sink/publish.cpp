@@ -41,8 +41,7 @@ std::vector<std::string_view> remove_withdrawn(const Workspace& workspace, std::
   std::vector<std::string_view> removed;
   for (const Listed& listed : withdrawn) {
     const EntryActivity activity{"remove", workspace.target(), listed.path};
-    const auto status = cursor.status(listed.path);
-    if (!status || !listed.describes(*status)) continue;
+    if (!listed.describes(cursor.status(listed.path))) continue;
     const Place parent = cursor.at(parent_of(listed.path));
     const File directory = open_up_directory(parent.directory, parent.name);
     const std::string name{name_of(listed.path)};

@@ -72,9 +72,9 @@ std::uint64_t block_key(const Entry& entry, std::uint64_t block) {
   return digest_of(std::as_bytes(std::span{version}), digest_of(entry.path()));
 }
 
-bool Listed::describes(const Status& found) const {
-  return found.kind == kind &&
-         (kind != Kind::file || (found.size == size && is_truncation_of(found.mtime, mtime)));
+bool Listed::describes(const std::optional<Status>& found) const {
+  return found && found->kind == kind &&
+         (kind != Kind::file || (found->size == size && is_truncation_of(found->mtime, mtime)));
 }
 
 Digest find_digest(std::span<const BlockDigest> sorted, std::uint64_t key) {

@@ -90,6 +90,10 @@ bool Workspace::join(std::uint64_t run, const std::string& owner) {
 void Workspace::open_read_only() {
   const Activity activity{"open", target_.shown};
   if (access(joined(parent_of(target_.path), "").c_str(), F_OK) == 0) base_ = open_parent(target_.path);
+  if (struct stat raw{};
+      lstat(target_.state.c_str(), &raw) == 0 && S_ISDIR(raw.st_mode) && raw.st_uid == geteuid()) {
+    state_ = File{target_.state, O_PATH | O_DIRECTORY | O_NOFOLLOW, Exit::destination};
+  }
 }
 
 void Workspace::begin() {

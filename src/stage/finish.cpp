@@ -1,10 +1,7 @@
-#include <fmt/core.h>
-
 #include "datastage/sink/publish.hpp"
 #include "datastage/stage/staging.hpp"
-#include "datastage/sys/bits.hpp"
+#include "datastage/stage/withdrawn.hpp"
 #include "datastage/sys/pack.hpp"
-#include "datastage/walk/problems.hpp"
 
 namespace datastage {
 namespace {
@@ -26,47 +23,6 @@ void complete_files(const Staging& staging) {
     }
   };
   staging.for_each_owned(complete, 1024);
-}
-
-/// Whether the same command staged other paths last time. What the source has dropped since must go, or nodes
-/// that kept a copy would differ from those that did not.
-bool listing_has_changed(const Staging& staging) {
-  const Record& record = staging.record;
-  return record.state() == Record::State::valid && record.stamp().request == staging.catalog.request &&
-         record.stamp().listing != staging.catalog.listing;
-}
-
-/// For each entry of the record, whether this lane owns it now.
-Bits look_for_listed(const Staging& staging) {
-  Bits owned;
-  if (!listing_has_changed(staging)) return owned;
-  staging.record.for_each_listed([&](const Listed& listed) {
-    owned.push_back(listed.path.empty() || staging.share().entries.find(listed.path));
-  });
-  return owned;
-}
-
-/// Collective over the crew. The leader gets the entries of the record that no lane owns.
-std::vector<Listed> find_withdrawn(const Staging& staging, Bits& owned) {
-  std::vector<Listed> withdrawn;
-  if (!listing_has_changed(staging)) return withdrawn;
-  staging.job.cluster().crew->reduce(owned.words(), Reduce::bit_or);
-  if (!staging.job.cluster().leads()) return withdrawn;
-  std::size_t number = 0;
-  staging.record.for_each_listed([&](const Listed& listed) {
-    if (!owned[number++]) withdrawn.push_back(listed);
-  });
-  return withdrawn;
-}
-
-/// The first node speaks for all.
-void report_removals(const Staging& staging, const std::vector<std::string_view>& removed) {
-  Problems lines;
-  for (const std::string_view path : removed) {
-    lines.add(fmt::format("removed {}, which the source has dropped",
-                          quote(staging.workspace.target().shown_path(path))));
-  }
-  if (lines.count() > 0) staging.job.inform(lines.lines("datastage: "));
 }
 
 /// Gives published directories their mode and mtime, which renames have disturbed, and retouches files.
@@ -118,26 +74,25 @@ void finish(const Staging& staging) {
   Job& job = staging.job;
   const Cluster& cluster = job.cluster();
   const Catalog& catalog = staging.catalog;
-  Bits still_there;
   job.step([&] {
     complete_files(staging);
-    still_there = look_for_listed(staging);
     if (!cluster.carries()) return;
     write_record(staging.partial.directory(), cluster.local_rank,
                  {static_cast<std::uint32_t>(cluster.lanes), catalog.request, catalog.listing}, catalog.share,
                  staging.holdings.digests);
   });
-  std::vector<Listed> withdrawn = find_withdrawn(staging, still_there);
+  std::vector<Listed> withdrawn = find_withdrawn(job, catalog, staging.record);
   job.step([&] {
     if (cluster.leads()) staging.partial.sync();
   });
 
   // Every node has every byte on its disk.
+  std::vector<std::string_view> removed;
   job.step([&] {
     if (!cluster.leads()) return;
-    report_removals(staging,
-                    publish(staging.workspace, staging.partial, std::move(withdrawn), job.threads()));
+    removed = publish(staging.workspace, staging.partial, std::move(withdrawn), job.threads());
   });
+  report_withdrawn(job, staging.workspace.target(), "removed", removed);
   std::string closed;
   job.step([&] { closed = set_final_attributes(staging); });
   const std::vector<std::string> closed_by_lane = cluster.crew->all_gather(closed);

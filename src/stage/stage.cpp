@@ -4,6 +4,7 @@
 
 #include "datastage/stage/claim.hpp"
 #include "datastage/stage/suppliers.hpp"
+#include "datastage/stage/withdrawn.hpp"
 #include "datastage/sys/bits.hpp"
 
 namespace datastage {
@@ -23,8 +24,7 @@ void start_entries(const Staging& staging) {
   std::ranges::replace(standings, Standing::missing, Standing::started);
 }
 
-/// Moves what any node lacks. A node may find meanwhile that a copy it trusted is bad; that takes another
-/// pass.
+/// Moves what any node lacks. If a copy that a node trusted proves bad meanwhile, that takes another pass.
 void move(const Staging& staging, const Conveyor& conveyor, Tally& tally) {
   Job& job = staging.job;
   const Cluster& cluster = job.cluster();
@@ -55,6 +55,29 @@ void print_staged(const Staging& staging) {
     return fmt::format("STAGE {} bytes={}\n", escaped(staging.workspace.target().shown_path(entry.path())),
                        entry.size);
   });
+}
+
+/// Directories are left out: whether one goes depends on what stays in it.
+void foretell_removals(Job& job, const Catalog& catalog, Workspace& workspace) {
+  Record record;
+  job.step([&] {
+    workspace.open_read_only();
+    if (job.cluster().carries() && workspace.state()) {
+      record = Record{workspace.state(), static_cast<std::size_t>(job.cluster().local_rank)};
+    }
+  });
+  const std::vector<Listed> withdrawn = find_withdrawn(job, catalog, record);
+  std::vector<std::string_view> doomed;
+  job.step([&] {
+    TreeCursor published = workspace.published();
+    for (const Listed& listed : withdrawn) {
+      const EntryActivity activity{"stat", workspace.target(), listed.path};
+      if (listed.kind != Kind::directory && listed.describes(published.status(listed.path))) {
+        doomed.push_back(listed.path);
+      }
+    }
+  });
+  report_withdrawn(job, workspace.target(), "would remove", doomed);
 }
 
 }  // namespace
@@ -102,7 +125,8 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
 void dry_run(Job& job, const Options& options, Tally& tally) {
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
-  const Target target = find_target(job, options, dataset);
+  Workspace workspace{find_target(job, options, dataset)};
+  const Target& target = workspace.target();
   const Catalog catalog = make_catalog(job, options, dataset, target);
   tally.files = catalog.files;
   tally.bytes = catalog.bytes;
@@ -112,6 +136,7 @@ void dry_run(Job& job, const Options& options, Tally& tally) {
     return fmt::format("{} -> {} ({} bytes)\n", escaped(typed_path(dataset.operands, entry)),
                        escaped(target.shown_path(entry.path())), entry.size);
   });
+  foretell_removals(job, catalog, workspace);
 }
 
 // Only rank 0 prints, because a launcher may cut and mix the lines of several ranks.

@@ -1,6 +1,7 @@
 """The second run: what it skips, replaces, resumes and forwards, and what --verify finds."""
 
 import os
+import re
 import shutil
 import stat
 import time
@@ -96,6 +97,18 @@ def test_what_the_source_drops_is_removed_but_the_users_files_stay(solo, source,
     assert "removed 'data/link', which the source has dropped" in stage(solo, source).stderr
     extras = set(snapshot(copy)) - set(snapshot(source))
     assert extras == {"mine", "dir", "dir/deep", "dir/deep/mine", "dir/medium"}
+
+
+def test_dry_run_names_what_a_run_then_removes_though_the_first_node_is_cold(cluster, source):
+    stage(cluster, source)
+    shutil.rmtree(cluster.nodes[0] / "data")
+    make_tree(cluster.nodes[1] / "data", {"dir/medium": b"edited"})
+    for name in ("link", "dir/medium"):
+        (source / name).unlink()
+    before = list(map(snapshot, cluster.nodes))
+    foretold = re.findall(r"would remove '(.*)',", stage(cluster, source, "--dry-run").stderr)
+    assert list(map(snapshot, cluster.nodes)) == before
+    assert foretold == re.findall(r"removed '(.*)',", stage(cluster, source).stderr) == ["data/link"]
 
 
 def test_hard_links_follow_the_source(solo, source, copy):

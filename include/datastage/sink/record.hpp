@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include <optional>
 #include "datastage/model/share.hpp"
 #include "datastage/sys/mapping.hpp"
 
@@ -28,7 +29,7 @@ struct Listed {
   std::string_view path;
 
   /// Whether what was `found` at that path is still as it was staged.
-  [[nodiscard]] bool describes(const Status& found) const;
+  [[nodiscard]] bool describes(const std::optional<Status>& found) const;
 };
 
 /// What is the same for all lanes' files of a record.

@@ -57,7 +57,7 @@ class Workspace {
 
   /// For the node's other ranks. Returns false unless this is where the leader left that probe.
   [[nodiscard]] bool join(std::uint64_t run, const std::string& owner);
-  /// For --verify: opens what exists, and changes nothing.
+  /// For --verify and --dry-run: opens what exists, and changes nothing.
   void open_read_only();
 
  private:
