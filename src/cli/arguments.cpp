@@ -73,7 +73,11 @@ std::string suggestion(const Program& program, std::string_view word) {
 }
 
 Error unknown_option(const Program& program, std::string_view word) {
-  return mistake_in(program, "unrecognised option " + quote(word) + suggestion(program, word));
+  std::string hint = suggestion(program, word);
+  if (hint.empty() && std::ranges::count(program.options, "COMMAND", &Option::value) > 0) {
+    hint = " (a COMMAND of several words needs quotes)";
+  }
+  return mistake_in(program, "unrecognised option " + quote(word) + hint);
 }
 
 std::vector<po::option> parse(const Program& program, std::vector<std::string> words) {

@@ -45,6 +45,11 @@ def assert_scratch_is_as_it_was(cluster):
     assert [os.listdir(node / SCRATCH) for node in cluster.nodes] == [["precious"], []]
 
 
+def test_launcher_without_quotes_is_explained(tmp_path):
+    result = run(COMPARE, "--launcher", "srun", "-N", 2, "source", "scratch", cwd=tmp_path, status=2)
+    assert "'-N' (a COMMAND of several words needs quotes)" in result.stderr
+
+
 def test_variants_are_measured_or_skipped_and_leave_nothing(tmp_path, pair, source):
     before = snapshot(source)
     launcher = ["CUDA_VISIBLE_DEVICES=", *pair.launcher()]
