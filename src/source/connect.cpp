@@ -21,8 +21,9 @@ std::optional<std::string> misread_path(const std::string& typed) {
     return "the shell has not expanded the ~, so write $HOME";
   }
   const bool has_user = first.find(':') != std::string::npos && first.find('@') < first.find(':');
-  if (first.ends_with(':') || has_user)
+  if (first.ends_with(':') || has_user) {
     return "datastage takes no HOST: or URL, but paths that each node sees";
+  }
   return std::nullopt;
 }
 

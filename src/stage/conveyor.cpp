@@ -3,6 +3,13 @@
 #include "datastage/transport/mpi.hpp"
 
 namespace datastage {
+namespace {
+
+Sizing sizing_for(const Comm& group, const Options& options) {
+  return size_buffers(options.memory_bytes, options.read_bytes, group.size());
+}
+
+}  // namespace
 
 void Conveyor::fit(const Share& share) {
   const std::uint64_t chunk_bytes = std::min(sizing.chunk_bytes, largest_useful_chunk(share, sizing.grid));
@@ -13,7 +20,7 @@ void Conveyor::fit(const Share& share) {
 Conveyor lane_conveyor(Job& job, const Options& options, const Binding& binding) {
   const Cluster& cluster = job.cluster();
   const bool rdma = cluster.world.reduced(binding.rdma ? 1 : 0, Reduce::min) == 1;
-  const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, cluster.lane->size());
+  const Sizing sizing = sizing_for(*cluster.lane, options);
   if (auto nccl = nccl_if_chosen(job, options.backend, sizing, binding.gpus)) {
     return {std::move(nccl), sizing, cluster.lane->rank(), rdma, "nccl"};
   }
@@ -21,7 +28,7 @@ Conveyor lane_conveyor(Job& job, const Options& options, const Binding& binding)
 }
 
 Conveyor mpi_conveyor(Comm& group, const Options& options, bool rdma) {
-  const Sizing sizing = size_buffers(options.memory_bytes, options.read_bytes, group.size());
+  const Sizing sizing = sizing_for(group, options);
   return {mpi_transport(group, sizing.grid, rdma), sizing, group.rank(), rdma};
 }
 

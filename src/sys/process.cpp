@@ -36,8 +36,9 @@ pid_t spawn_command(const Command& command, const File& output, Capture capture)
   posix_spawn_file_actions_init(&actions);
   const Handle<posix_spawn_file_actions_t, posix_spawn_file_actions_destroy> owner{&actions};
   posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  if (capture == Capture::both_streams)
+  if (capture == Capture::both_streams) {
     posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDERR_FILENO);
+  }
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
   const std::vector<char*> argv = argv_of(command);

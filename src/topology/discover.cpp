@@ -118,8 +118,9 @@ std::optional<Fabric> exported_fabric(hwloc_obj_t device, int number) {
   const auto& pci = device->parent->attr->pcidev;
   if (pci.vendor_id == pci_vendor::amazon) return Fabric::efa;
   if (pci.class_id == 0x0208) return Fabric::omnipath;
-  if (pci.vendor_id == pci_vendor::intel || pci.vendor_id == pci_vendor::chelsio)
+  if (pci.vendor_id == pci_vendor::intel || pci.vendor_id == pci_vendor::chelsio) {
     return std::nullopt;  // iWARP
+  }
   const bool has_lid = parse_number(port_info(device, number, "LID").erase(0, 2), 16).value_or(0) != 0;
   return has_lid || pci.class_id == 0x0207 || pci.class_id == 0x0c06 ? Fabric::infiniband : Fabric::roce;
 }

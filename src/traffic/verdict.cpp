@@ -116,8 +116,9 @@ BindingVerdict judge_binding(const std::vector<RankCheck>& checks) {
   for (const RankCheck& check : checks) {
     auto& load = load_by_node[check.node];
     for (const std::string_view nic : nics_in(check.moved)) ++load[nic];
-    for (const std::string_view nic : nics_in(check.unread))
+    for (const std::string_view nic : nics_in(check.unread)) {
       load.try_emplace(nic, 0);  // Not known to be idle.
+    }
     rates.push_back(check.together_rate);
   }
   RankFindings faults;

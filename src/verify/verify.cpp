@@ -88,8 +88,7 @@ class Verifier {
     }
   }
 
-  /// Collective over the world. Each lane lists the directories that it owns, and asks all lanes about the
-  /// names.
+  /// Collective over the world. Each lane lists its directories, and asks all lanes about the names.
   void find_extras() {
     job_.step([&] { for_each(share_.entries.owned(), &Verifier::list_directory); });
     const std::vector<std::string> asked = job_.cluster().crew->all_gather(unknown_);

@@ -98,9 +98,10 @@ void Inspector::inspect_link(const Spot& folder, Spot link, const Status& status
 }
 
 void Inspector::follow(Spot link, const std::string& shown, const Resolved& target, Findings& out) {
-  if (!target.status)
+  if (!target.status) {
     throw Error{Exit::source,
                 "cannot follow the dangling " + shown + "; -P keeps it, and --exclude leaves it out"};
+  }
   if (target.status->kind == Kind::directory && map_.excludes(link, true)) return;
 
   link.detours.push_back({link.staged, std::string{parent_of(map_.real_path(link))}, target.path});

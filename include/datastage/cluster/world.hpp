@@ -22,8 +22,7 @@ class World {
   [[nodiscard]] virtual Seconds finalize_limit() const { return Seconds::max(); }
   /// Collective over the world. Frees every communicator.
   virtual void finalize() = 0;
-  /// For any thread, if finalize() hangs. Tells the launcher that this process is about to exit in good
-  /// order.
+  /// For any thread, if finalize() hangs. Tells the launcher that this process will exit in good order.
   virtual void take_leave() {}
   /// For any thread. Asks the launcher to end every rank.
   virtual void abort(Exit status) = 0;

@@ -4,8 +4,7 @@
 
 namespace datastage {
 
-/// The folder that one comparison makes within SCRATCH on each node, and the only thing that it deletes
-/// there.
+/// The folder that one comparison makes within SCRATCH on each node, and all that it deletes there.
 ///
 /// The launcher starts several ranks on a node, which do not know of each other. They all make the same
 /// calls, and the file system picks the one that acts. Failures throw.

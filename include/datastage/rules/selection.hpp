@@ -13,8 +13,7 @@ namespace datastage {
 /// A list that contains NUL is split there instead, and taken literally.
 [[nodiscard]] std::vector<std::string_view> listed_names(std::string_view list);
 
-/// What --exclude and --files-from leave of an operand. Paths are below the operand: "/a/b", or "" for
-/// itself.
+/// What --exclude and --files-from leave of an operand. Paths are below it: "/a/b", or "" for itself.
 class Selection {
  public:
   /// `listed` holds paths, each ended by NUL. Without it, everything is chosen.

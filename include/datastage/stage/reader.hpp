@@ -33,8 +33,7 @@ class SourceReader {
   std::shared_ptr<SourceFile> last_file_;
 };
 
-/// Reads from a node's own copy as SourceReader::read() does from the source, but returns less if the file is
-/// short.
+/// Reads from a node's own copy as SourceReader::read() does from the source. A short file yields less.
 [[nodiscard]] std::span<const std::byte> read_copy(const File& copy, Range bytes,
                                                    std::span<std::byte> buffer);
 

@@ -5,9 +5,11 @@ namespace datastage {
 NcclLinks::NcclLinks(const NcclApi& nccl, const Grid& grid, int node, const NcclId& team_id,
                      const NcclId& column_id)
     : nccl_{nccl} {
-  const int first = grid.first_of_team(grid.team_of(node));
-  const int size = grid.first_of_team(grid.team_of(node) + 1) - first;
-  then([=, this] { team_ = std::make_unique<NcclCommunicator>(nccl_, team_id, node - first, size); });
+  const std::vector<int> team = grid.nodes_of_team(grid.team_of(node));
+  then([=, this] {
+    team_ = std::make_unique<NcclCommunicator>(nccl_, team_id, node - team.front(),
+                                               static_cast<int>(team.size()));
+  });
   if (grid.teams() == 1) return;
 
   column_nodes_ = grid.nodes_of_column(grid.column_of(node));

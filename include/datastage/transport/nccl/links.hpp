@@ -21,8 +21,7 @@ class NcclLinks {
 
   /// A step makes at most one call of a communicator, as the last thing it does.
   void then(std::function<void()> step) { steps_.push_back(std::move(step)); }
-  /// Runs the steps whose turn has come. True once NCCL has completed them all. Throws Error if it has
-  /// failed.
+  /// Runs the steps whose turn has come. True once NCCL has completed them all. Throws Error if it fails.
   bool advance();
 
   /// Queues the steps that end the communicators in good order.
