@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include <optional>
 #include "datastage/model/share.hpp"
 #include "datastage/sys/mapping.hpp"
 
