@@ -109,16 +109,17 @@ bool Mover::storage_is_busy() const {
   }
   if (chunks == 0) return false;
   if (tasks >= 2 * job_.thread_count()) return true;
-  if (Activity::overview().longest >= job_.timeout() / 8) return true;  // A queue must not look like a hang.
 
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do,
   // and the very first has the storage to itself.
   if (!has_read_ && read_ahead_.front()->tasks > 0) return true;
-  if (chunks < 2) return false;
-  if (bytes * read_taper * (conveyor_.sizing.grid.nodes() - 1) > scout_.bytes_from_edge()) return true;
-  // More reads only hide latency. Where there is little, they take CPU time and cache from the writers.
-  return static_cast<double>(bytes) > longest.count() * std::max(2 * own_rate(), least_read_ramp);
+  if (chunks >= 2) {
+    if (bytes * read_taper * (conveyor_.sizing.grid.nodes() - 1) > scout_.bytes_from_edge()) return true;
+    // More reads only hide latency. Where there is little, they take CPU time and cache from the writers.
+    if (static_cast<double>(bytes) > longest.count() * std::max(2 * own_rate(), least_read_ramp)) return true;
+  }
+  return Activity::overview().longest >= job_.timeout() / 8;  // A queue must not look like a hang.
 }
 
 void Mover::read_ahead() {
