@@ -10,6 +10,11 @@
 namespace datastage {
 namespace {
 
+Record lane_record(const Cluster& cluster, const Workspace& workspace) {
+  if (!cluster.carries() || !workspace.state()) return {};
+  return {workspace.state(), static_cast<std::size_t>(cluster.local_rank)};
+}
+
 /// Makes what is missing in the partial tree, but for the files that are created by their only write.
 void start_entries(const Staging& staging) {
   const Manifest& entries = staging.share().entries;
@@ -62,9 +67,7 @@ void foretell_removals(Job& job, const Catalog& catalog, Workspace& workspace) {
   Record record;
   job.step([&] {
     workspace.open_read_only();
-    if (job.cluster().carries() && workspace.state()) {
-      record = Record{workspace.state(), static_cast<std::size_t>(job.cluster().local_rank)};
-    }
+    record = lane_record(job.cluster(), workspace);
   });
   const std::vector<Listed> withdrawn = find_withdrawn(job, catalog, record);
   std::vector<std::string_view> doomed;
@@ -104,7 +107,7 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
     job.step([&] {
       partial.emplace(workspace);
       journal.emplace(partial->directory(), cluster.local_rank);
-      if (cluster.carries()) record = Record{workspace.state(), static_cast<std::size_t>(cluster.local_rank)};
+      record = lane_record(cluster, workspace);
     });
     Holdings holdings{catalog.share};
     const Staging staging{job, options, dataset, catalog, workspace, *partial, *journal, record, holdings};

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "datastage/source/source.hpp"
 
 namespace datastage {
