@@ -14,6 +14,7 @@ BUILD = Path(os.environ.get("DATASTAGE_BUILD", TESTS.parent / "build")).resolve(
 BIN = BUILD / "bin"
 DATASTAGE = BIN / "datastage"
 MPIEXEC = os.environ.get("MPIEXEC", "mpiexec").split()
+IS_MPICH = "HYDRA" in subprocess.run([MPIEXEC[0], "--version"], capture_output=True, text=True).stdout
 LAUNCH_ENV = dict(re.findall(r"^export (\w+)=(.*)$", (TESTS / "launch-env.sh").read_text(), re.M))
 KIB, MIB = 1 << 10, 1 << 20
 

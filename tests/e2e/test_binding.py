@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BIN, DATASTAGE, MIB, MPIEXEC, TESTS, Cluster, make_tree, run, standin
+from harness import BIN, DATASTAGE, IS_MPICH, MIB, MPIEXEC, TESTS, Cluster, make_tree, run, standin
 
 
 def test_report_describes_a_run(cluster, tmp_path):
@@ -92,11 +92,10 @@ def on_testbed(script, *options, status=0, mpi="openmpi"):
     """Runs a script on a cluster of four rails, with the MPI that the programs were built for."""
     if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0:
         pytest.skip("the testbed needs root")
-    family = run(*MPIEXEC, "--version").stdout
     is_the_systems = os.path.realpath(shutil.which(MPIEXEC[0])).startswith("/usr/bin/")
-    if not is_the_systems or ("HYDRA" in family and mpi != "openmpi"):
+    if not is_the_systems or (IS_MPICH and mpi != "openmpi"):
         pytest.skip("the testbed launches the system's MPI")
-    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if "HYDRA" in family else mpi}
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if IS_MPICH else mpi}
     return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec",
                LIST_NICS + script, env=env, status=status).stdout
 
@@ -117,9 +116,8 @@ def test_rails_carry_equal_shares_and_are_counted_right(tmp_path, mpi, ranks):
     assert reported == pytest.approx(counted, rel=0.02)
 
 
+@pytest.mark.skipif(IS_MPICH, reason="MPICH opens its connections as it starts")
 def test_one_rank_fills_all_rails_though_nodes_list_them_differently():
-    if "HYDRA" in run(*MPIEXEC, "--version").stdout:
-        pytest.skip("MPICH opens its connections as it starts")
     out = on_testbed("for n in 1 3 5 7; do on n$n list_nics rail3 rail2 rail1 rail0; done; "
                      "launch 1 datastage --network-only 32M; counters", "--nodes", 8)
     # MPI itself opens a few connections, from both ends. If all were opened so, the ratio would be under 0.5.

@@ -3,15 +3,13 @@
 import os
 import re
 import signal
-import subprocess
 
 import pytest
 from faults import Run, Solo, assert_staged, assert_untouched, stage, wait_until
-from harness import DATASTAGE, MIB, MPIEXEC, Cluster, finish, make_tree, start
+from harness import DATASTAGE, IS_MPICH, MIB, Cluster, finish, make_tree, start
 
 # Long enough for a busy machine to start the ranks.
 TIMEOUT = ["--timeout", "2"]
-IS_MPICH = "HYDRA" in subprocess.run([MPIEXEC[0], "--version"], capture_output=True, text=True).stdout
 
 
 @pytest.fixture
