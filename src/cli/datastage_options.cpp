@@ -50,12 +50,21 @@ void take_operands(const Arguments& arguments, Options& options) {
   options.source.operands = std::move(operands);
 }
 
-std::optional<std::uint16_t> chmod_mode(const Arguments& arguments) {
+std::optional<ModeChange> chmod_mode(const Arguments& arguments) {
   const auto typed = arguments.text("chmod");
   if (!typed) return std::nullopt;
-  const auto mode = parse_number(*typed, 8);
-  if (!mode || *mode > ALLPERMS) throw arguments.invalid("chmod", "an octal mode such as 750");
-  return static_cast<std::uint16_t>(*mode);
+  const mode_t mask = umask(0);
+  umask(mask);
+  auto mode = ModeChange::parse(*typed, mask);
+  if (!mode) throw arguments.invalid("chmod", "an octal mode such as 750, or a change such as u+w or go=rX");
+  return mode;
+}
+
+Removal chosen_removal(const Arguments& arguments) {
+  if (arguments.has("delete") && arguments.has("keep"))
+    throw usage_error("--delete and --keep exclude each other");
+  if (arguments.has("delete")) return Removal::all;
+  return arguments.has("keep") ? Removal::none : Removal::by_rule;
 }
 
 Action chosen_action(const Arguments& arguments) {
@@ -98,8 +107,13 @@ const Program& datastage_program() {
             "Copy every SOURCE into DIRECTORY, which is created if need be."},
            {"no-target-directory", "T", "", "Make DEST itself the copy, even if it is a directory."}},
           {{"force", "f", "", "Copy files again even where they are up to date."},
-           {"chmod", "", "MODE", "Give every staged file and directory this octal mode."},
-           {"dry-run", "", "", "Print SOURCE -> DEST (N bytes) for each file, and change nothing."},
+           {"delete", "", "", "Remove all leftovers, before the copy if that makes room for it."},
+           {"keep", "", "", "Remove no leftovers."},
+           {"chmod", "", "MODE",
+            "Change the mode of every staged file and directory as chmod does, such as 750 or g+rX."},
+           {"dry-run", "", "",
+            "Print SOURCE -> DEST (N bytes) for each file, say what would move and whether it fits, and "
+            "change nothing."},
            {"verify", "", "", "Compare every node's copy with the source, and change nothing."},
            {"buffer-size", "b", "SIZE", "Size of one read from the source (default 8M)."},
            {"num-threads", "n", "N", "I/O threads per rank (default 64, fewer in very large jobs)."},
@@ -115,12 +129,22 @@ const Program& datastage_program() {
             "Check by the port counters that each rank's traffic takes its own NIC."},
            {"network-only", "", "SIZE", "Move SIZE of generated data to every node, with no file I/O."},
            {"report", "", "FILE", "Write a JSON record of the run, also when it fails."},
-           {"quiet", "q", "", "Print no progress and no warnings. Errors and the DONE line remain."},
+           {"quiet", "q", "",
+            "Print no progress and no warnings. Errors, removals and the DONE line remain."},
            {"verbose", "v", "", "Print STAGE PATH bytes=N for each file that is copied."}}),
       .notes =
           "Start it with mpirun or srun, one rank per NIC on every node. Sizes read like 8M or 1.5G, in "
           "powers\n"
-          "of 1024. After any failure, run the same command again.\n\n"
+          "of 1024. After any failure, run the same command again; it keeps the work that is done.\n\n"
+          "datastage removes only leftovers: entries that an earlier run wrote into this tree, that nobody "
+          "has\n"
+          "changed since, and that this run does not stage. Unless --delete or --keep is given:\n"
+          "  - On one node, it keeps them and names them.\n"
+          "  - On several nodes, it removes those that the same source has dropped. If that would be over "
+          "half\n"
+          "    of the files or bytes, it changes nothing and exits with 3.\n"
+          "  - On several nodes, if they came from another source, it changes nothing and exits with 2.\n"
+          "  - It keeps what was merged with SOURCE/. and what a filter leaves out.\n\n"
           "Exit status:\n"
           "  0  every node holds a complete, checked copy\n"
           "  1  --verify or --check-binding found a difference\n"
@@ -135,7 +159,9 @@ Options datastage_options(const Arguments& arguments) {
   Options options{.source = source_options(arguments),
                   .force = arguments.has("force"),
                   .verbose = arguments.has("verbose"),
+                  .removal = chosen_removal(arguments),
                   .mode = chmod_mode(arguments),
+                  .typed_mode = arguments.text("chmod").value_or(""),
                   .job = job_settings(arguments),
                   .bind = {arguments.choice("bind") != "off", arguments.text("nics")}};
   options.backend = backend_request(arguments.choice("backend"), arguments.text("gpu-params"));

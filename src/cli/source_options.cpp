@@ -6,7 +6,8 @@ std::vector<Option> with_source_options(std::vector<Option> options, const std::
   options.insert(
       options.end(),
       {{"dereference", "L", "",
-        "Follow every symbolic link. By default, only links that leave the tree are followed."},
+        "Follow every symbolic link. By default, a link is followed only if it leads to data outside the "
+        "tree, and not to a program, into the operating system or nowhere."},
        {"no-dereference", "P", "", "Keep every symbolic link as it is."},
        {"exclude", "", "GLOB",
         "Leave out what GLOB matches: a name at any depth, or the end of a path. A leading / anchors it at "
@@ -20,6 +21,7 @@ std::vector<Option> with_source_options(std::vector<Option> options, const std::
 
 SourceOptions source_options(const Arguments& arguments) {
   SourceOptions options{.excludes = arguments.all("exclude"), .files_from = arguments.text("files-from")};
+  std::ranges::for_each(options.excludes, check_glob);
   if (const auto last = arguments.last_of({"dereference", "no-dereference"}); !last.empty()) {
     options.links = last == "dereference" ? Links::follow_all : Links::keep_all;
   }

@@ -9,6 +9,7 @@
 #include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/text.hpp"
+#include "datastage/topology/affinity.hpp"
 
 namespace datastage {
 namespace {
@@ -21,6 +22,11 @@ constexpr Seconds start_allowance = 2s;
 
 /// Metadata servers answer thousands of requests at once, but not a million.
 std::size_t default_threads(int ranks) { return std::clamp(16384 / ranks, 8, 64); }
+
+/// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled.
+std::size_t writer_count(std::size_t threads) {
+  return std::min(threads, std::clamp<std::size_t>(current_cpus().size(), 4, 32));
+}
 
 class StepDriver final : public Driver {
  public:
@@ -57,8 +63,10 @@ Job::Job(const Settings& settings, const std::function<std::unique_ptr<World>(Wa
     auto cluster = std::make_unique<Cluster>(everyone);
     lock.lock();
     cluster_ = std::move(cluster);
-    thread_count_ = settings.threads.value_or(default_threads(everyone.size()));
+    thread_count_ =
+        std::min(settings.threads.value_or(default_threads(everyone.size())), settings.most_threads);
     threads_ = std::make_unique<ThreadPool>(thread_count_);
+    writers_ = std::make_unique<ThreadPool>(writer_count(thread_count_));
   });
   if (failed_) end_alone();
   watchdog_.set_limit(settings.timeout);
@@ -86,6 +94,18 @@ std::vector<Phase> Job::phases() const {
   return phases;
 }
 
+void Job::on_progress(std::function<void()> hook) {
+  for (Backoff backoff; !helper_.idle();) backoff.pause();
+  progress_hook_ = std::move(hook);
+  progress_shown_ = Clock::now();
+}
+
+void Job::show_progress() {
+  if (!progress_hook_ || since(progress_shown_) < 2 * pulse_interval || !helper_.idle()) return;
+  progress_shown_ = Clock::now();
+  helper_.submit(progress_hook_);
+}
+
 void Job::on_failure(std::function<void()> clean_up) {
   const std::lock_guard lock{mutex_};
   clean_up_ = std::move(clean_up);
@@ -103,7 +123,7 @@ void Job::capture(const std::function<void()>& work) noexcept try {
 } catch (const Error& error) {
   record(error.status(), error.what());
 } catch (const std::bad_alloc&) {
-  record(Exit::transport, "out of memory; give the job more, or lower --memory");
+  record(Exit::usage, "out of memory; give the job more (ulimit -v), or lower --memory");
 } catch (const std::exception& error) {
   record(Exit::transport, escaped(error.what()));
 }
@@ -176,8 +196,10 @@ bool Job::pulse_until_done(Driver& driver) {
     watchdog_.feed();
     if (ending_alone_) end_alone();  // The answer came too late.
 
+    const bool has_moved = std::exchange(movement, sums[Pulse::movement]) != sums[Pulse::movement];
+    if (has_moved) show_progress();
     if (sums[Pulse::failures] > 0 || sums[Pulse::unfinished] == 0) return sums[Pulse::failures] == 0;
-    if (std::exchange(movement, sums[Pulse::movement]) != sums[Pulse::movement]) moved = Clock::now();
+    if (has_moved) moved = Clock::now();
     if (meter) meter->show({sums[Pulse::done_bytes], sums[Pulse::total_bytes]});
   }
 }
@@ -194,7 +216,7 @@ Job::Pulse Job::own_pulse(const Driver& driver, bool working, Seconds since_move
   // Local work that is not waiting for storage is computing, which counts as movement.
   if (working && driver.is_local() && activity.description.empty()) ++busy_pulses_;
   const Progress progress = driver.progress();
-  return {{working, failed_ || Watchdog::signal(), activity.finished + busy_pulses_ + progress.done_bytes,
+  return {{working, failed_ || Watchdog::signal(), activity.progress + busy_pulses_ + progress.done_bytes,
            progress.done_bytes, progress.total_bytes}};
 }
 

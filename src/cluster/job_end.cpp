@@ -1,7 +1,9 @@
 // The three ways in which a Job ends: together in success, together in failure, and alone.
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
@@ -19,7 +21,7 @@ using namespace std::chrono_literals;
 
 /// How long a job that is ending waits for threads, peers or MPI to show a sign of life.
 constexpr Seconds thread_grace = 500ms;
-constexpr Seconds peer_grace = 3s;
+constexpr auto peer_grace = 3s;
 /// What the ranks that end alone leave each other for cleaning up, before one has the launcher kill them all.
 constexpr Seconds clean_up_grace = 1s;
 /// Open MPI takes up to a second to pass an abort on.
@@ -27,12 +29,13 @@ constexpr Seconds turn_length = clean_up_grace + 1200ms;
 
 [[noreturn]] void exit_with(Exit status) { std::_Exit(static_cast<int>(status)); }
 
-/// A last resort: writing a message or a report may hang, and so may MPI_Abort.
-void exit_after(Seconds delay, Exit status) {
-  std::thread{[=] {
-    std::this_thread::sleep_for(delay);
-    exit_with(status);
-  }}.detach();
+/// A last resort: writing a message or a report may hang, and so may MPI_Abort. It needs no thread.
+void exit_after(std::chrono::seconds delay, Exit status) {
+  static std::atomic<Exit> final_status;
+  final_status = status;
+  std::signal(SIGALRM, [](int /*signal*/) { exit_with(final_status); });
+  const unsigned sooner = alarm(static_cast<unsigned>(delay.count()));
+  if (sooner != 0 && sooner < delay.count()) alarm(sooner);
 }
 
 /// The outcome was agreed on, and stands.
@@ -69,10 +72,10 @@ std::function<bool()> Job::start_clean_up() {
   const auto done = std::make_shared<std::atomic<bool>>(false);
   const std::lock_guard lock{mutex_};
   if (threads_) threads_->cancel();
-  std::thread{[this, done, threads = threads_.get(), work = std::exchange(clean_up_, {})] {
+  helper_.submit([this, done, work = std::exchange(clean_up_, {})] {
     for (const auto start = Clock::now(); work && since(start) < thread_grace;
          std::this_thread::sleep_for(1ms)) {
-      if (threads->idle() && stepper_.idle() && Activity::overview().description.empty()) break;
+      if (threads_->idle() && writers_->idle() && stepper_.idle()) break;
     }
     try {
       if (work) work();
@@ -80,9 +83,9 @@ std::function<bool()> Job::start_clean_up() {
       warn(error.what());
     }
     *done = true;
-  }}.detach();
+  });
   return [done, finished = std::uint64_t{0}, moved = Clock::now()]() mutable {
-    const std::uint64_t now_finished = Activity::overview().finished;
+    const std::uint64_t now_finished = Activity::overview().progress;
     if (std::exchange(finished, now_finished) != now_finished) moved = Clock::now();
     return *done || since(moved) > 3 * thread_grace;
   };
@@ -165,7 +168,7 @@ void Job::end_alone() {
   lock.unlock();
   if (finalizing_) give_up_finalizing(*world, outcome.status);
 
-  exit_after(4 * turn_length, outcome.status);
+  exit_after(std::chrono::ceil<std::chrono::seconds>(4 * turn_length), outcome.status);
   if (turn == Turn::first && !told) say(outcome.message);
   const auto cleaned = start_clean_up();
   if (hook) hook(outcome, false);

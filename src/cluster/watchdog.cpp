@@ -3,6 +3,8 @@
 #include <csignal>
 #include <utility>
 
+#include "datastage/sys/thread_pool.hpp"
+
 namespace datastage {
 namespace {
 
@@ -28,7 +30,7 @@ void catch_signals() {
 
 Watchdog::Watchdog(Seconds limit, std::function<void()> bite) : limit_{limit} {
   catch_signals();
-  std::thread{[this, bite = std::move(bite)] {
+  start_thread([this, bite = std::move(bite)] {
     for (bool signalled = false; hunger() < this->limit() || (signal() && !signalled);) {
       if (signal() && !std::exchange(signalled, true)) feed();  // Time for a roll call.
       std::this_thread::sleep_for(50ms);
@@ -36,7 +38,7 @@ Watchdog::Watchdog(Seconds limit, std::function<void()> bite) : limit_{limit} {
       ticked_ = Clock::now();
     }
     bite();
-  }}.detach();
+  }).detach();
 }
 
 Seconds Watchdog::limit() const { return signal() ? limit_after_signal : limit_.load(); }

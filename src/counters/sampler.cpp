@@ -1,5 +1,7 @@
 #include "datastage/counters/sampler.hpp"
 
+#include "datastage/sys/activity.hpp"
+
 namespace datastage {
 
 Sampler::Sampler(std::vector<PortCounter> counters, Clock::time_point origin, std::size_t most_samples)
@@ -8,6 +10,7 @@ Sampler::Sampler(std::vector<PortCounter> counters, Clock::time_point origin, st
 }
 
 Sampler::Reading Sampler::read() const {
+  const Activity::Unwatched unwatched;
   Reading reading{since(origin_)};
   for (const PortCounter& counter : counters_) reading.ports.push_back(counter.read());
   return reading;

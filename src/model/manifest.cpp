@@ -38,7 +38,7 @@ void Manifest::group_hard_links() {
                        [&](std::uint32_t index) { return entries_[index]->link_group != 0; });
   const auto identity = [&](std::uint32_t index) {
     const Entry& entry = *entries_[index];
-    return std::tuple{entry.link_group, entry.size, entry.mtime_seconds, entry.mtime_nanoseconds};
+    return std::tuple{entry.link_group, entry.size, entry.mtime(), entry.mode, entry.group};
   };
   std::ranges::stable_sort(linked, {}, identity);
   for (std::size_t at = 1; at < linked.size(); ++at) {

@@ -5,8 +5,6 @@
 namespace datastage {
 namespace {
 
-/// A large file is dealt out in stripes of this many blocks, so that it alone can still fill every lane.
-constexpr std::uint64_t stripe_blocks = 128_MiB / block_bytes;
 /// Files that make up less of a lane than this even out by chance. It also bounds how many files are large.
 constexpr std::uint64_t large_files_per_lane = 4096;
 

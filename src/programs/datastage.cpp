@@ -6,8 +6,10 @@
 #include "datastage/cli/datastage_options.hpp"
 #include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
+#include "datastage/stage/views.hpp"
 #include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
+#include "datastage/sys/limits.hpp"
 #include "datastage/traffic/check_binding.hpp"
 #include "datastage/traffic/traffic.hpp"
 #include "datastage/verify/verify.hpp"
@@ -38,17 +40,20 @@ void warn_of_likely_slips(const Job& job, const Options& options) {
         "datastage: warning: the job has {} nodes, but this run is on {} alone; start it with srun", nodes,
         escaped(node_name())));
   }
-  if (options.source.recursive && (options.mode.value_or(S_IXUSR) & S_IXUSR) == 0) {
+  if (options.source.recursive && options.mode &&
+      (options.mode->apply(S_IRWXU, Kind::directory) & S_IXUSR) == 0) {
     job.inform("datastage: warning: with this --chmod nobody but root can enter the directories; try 750");
   }
 }
 
-void print_done(const Job& job, const Options& options, const Tally& tally) {
-  if (options.action == Action::check_binding) return;  // Its verdict is the last line.
+std::string done_line(const Job& job, const Options& options, const Tally& tally) {
+  if (options.action == Action::check_binding) return {};  // Its verdict is the last line.
+  const bool is_dry = options.action == Action::dry_run;
   const double seconds = job.elapsed().count();
-  fmt::print("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n", tally.files,
-             seconds, static_cast<double>(tally.moved_bytes) / seconds / 1e9, tally.bytes, tally.moved_bytes,
-             job.cluster().nodes(), job.cluster().lanes, options.action == Action::dry_run ? " dry-run" : "");
+  const double rate = is_dry ? 0 : static_cast<double>(tally.moved_bytes) / seconds;
+  return fmt::format("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n",
+                     tally.files, seconds, rate / 1e9, tally.bytes, tally.moved_bytes, job.cluster().nodes(),
+                     job.cluster().lanes, is_dry ? " dry-run" : "");
 }
 
 Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally) {
@@ -62,7 +67,7 @@ Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally)
   return Exit::ok;
 }
 
-int run_datastage(const std::vector<std::string>& argv) {
+int run_datastage(const std::vector<std::string>& argv) try {
   // A fixed threshold makes malloc give large blocks back, so the walk's buffers do not outlast the walk.
   mallopt(M_MMAP_THRESHOLD, 128_KiB);
 
@@ -70,11 +75,17 @@ int run_datastage(const std::vector<std::string>& argv) {
   std::exception_ptr mistake;
   Options options;
   Binding binding;
+  Allowance allowance;
   try {
     const Arguments arguments{datastage_program(), argv};
-    if (arguments.answer()) return std::fputs(arguments.answer()->c_str(), stdout), 0;
+    if (const auto& answer = arguments.answer()) {
+      print(*answer);
+      return 0;
+    }
     options.report = arguments.text("report");  // A mistake in another option is reported there too.
     options = datastage_options(arguments);
+    allowance = adapt_to_limits();
+    options.job.most_threads = allowance.threads;
     binding = bind_self(options.bind);
   } catch (const std::exception& error) {
     if (!under_launcher() && !options.report) return report_fatal("datastage", error);
@@ -94,12 +105,17 @@ int run_datastage(const std::vector<std::string>& argv) {
       if (mistake) std::rethrow_exception(mistake);
       require_one_job(job.cluster(), launched_first);
     });
+    require_same_options(job, options);
+    // All ranks must cut their buffers alike.
+    const std::uint64_t memory_bytes = std::min(options.memory_bytes, allowance.buffer_bytes);
+    options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
     warn_of_likely_slips(job, options);
     const Exit status = act(job, options, binding, tally);
-    recorder.end(status);
-    if (status == Exit::ok && job.cluster().world.rank() == 0) print_done(job, options, tally);
+    recorder.end(status, status == Exit::ok ? done_line(job, options, tally) : "");
     return status;
   });
+} catch (const std::exception& error) {
+  return report_fatal("datastage", error);
 }
 
 }  // namespace

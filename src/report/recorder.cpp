@@ -32,6 +32,17 @@ std::vector<Testimony> gather_over(Comm& comm, const Testimony& mine) {
   return testimonies;
 }
 
+/// "--report a b dest" is a slip for "--report FILE a b dest". /dev/stdout may well lead to a log.
+void refuse_to_overwrite_other_file(const std::string& path, const Status& status) {
+  if (status.size == 0 || path.starts_with("/dev/std") || path.starts_with("/dev/fd/")) return;
+  const File file{path, O_RDONLY, Exit::usage};
+  std::byte first{};
+  const bool is_json = file.read({&first, 1}, 0) == 1 && first == std::byte{'{'};
+  if (is_json && file.read_all().find('"' + Report{}.format + '"') != std::string::npos) return;
+  throw Error{Exit::usage,
+              fmt::format("--report would overwrite {}, which is not a report of datastage", quote(path))};
+}
+
 }  // namespace
 
 Recorder::Recorder(Job& job, const Options& options, const Binding& binding, const Tally& tally)
@@ -55,18 +66,27 @@ void Recorder::begin() {
   if (!wants_report_) return;
   job_.step([&] {
     if (!first) return;
-    // A pipe or a terminal gets one report only.
-    std::error_code missing;
-    if (!std::filesystem::is_other(options_.report.value_or(""), missing)) write(draft());
+    const std::string path = options_.report.value_or("");
+    const auto status = File::working_directory(Exit::usage).target_of(path);
+    if (status && status->kind == Kind::file) refuse_to_overwrite_other_file(path, *status);
+    is_report_a_stream_ = status && status->kind == Kind::special;
+    if (!is_report_a_stream_) write(draft());
   });
-  job_.on_end([this](const Outcome& outcome, bool together) { (void)conclude(outcome, together); });
+  job_.on_end([this](const Outcome& outcome, bool together) {
+    const Report report = conclude(outcome, together);
+    if (job_.cluster().world.rank() == 0 && !is_report_final_) write_or_warn(report);
+  });
 }
 
-void Recorder::end(Exit status) {
+void Recorder::end(Exit status, const std::string& last_line) {
+  const Report report = wants_report_ || wants_summary_ ? conclude({status}, true) : Report{};
+  if (is_report_a_stream_) is_report_final_ = true;
+  job_.step([&] {
+    if (job_.cluster().world.rank() != 0) return;
+    if (wants_report_) write_or_warn(report);
+    print((wants_summary_ ? summary_text(report) : "") + last_line);
+  });
   job_.on_end({});
-  if (!wants_report_ && !wants_summary_) return;
-  const Report report = conclude({status}, true);
-  if (wants_summary_ && job_.cluster().world.rank() == 0) fmt::print("{}", summary_text(report));
 }
 
 Testimony Recorder::own_testimony() {
@@ -114,12 +134,11 @@ Report Recorder::conclude(const Outcome& outcome, bool together) {
   report.error = outcome.message;
   report.complete = together;
   add_nodes(report, std::move(nodes));
-  try {
-    if (wants_report_) write(report);
-  } catch (const Error& error) {
-    warn(error.what());  // The exit status speaks of the data.
-  }
   return report;
+}
+
+void Recorder::write_or_warn(const Report& report) const try { write(report); } catch (const Error& error) {
+  warn(error.what());  // The exit status speaks of the data.
 }
 
 void Recorder::write(const Report& report) const {

@@ -1,5 +1,6 @@
 #include "datastage/rules/selection.hpp"
 
+#include <fmt/core.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -25,16 +26,41 @@ std::vector<std::string> names_in(std::string_view path) {
 
 /// A "**" stands for any number of names, but at the end for at least one: "a/**" leaves "a" itself.
 bool names_match(std::span<const std::string> patterns, std::span<const std::string> names) {
-  if (patterns.empty() || names.empty()) return patterns.empty() && names.empty();
-  if (patterns.front() == any_depth) {
-    return patterns.size() == 1 || names_match(patterns.subspan(1), names) ||
-           names_match(patterns, names.subspan(1));
+  std::size_t pattern = 0;
+  std::size_t name = 0;
+  // After a mismatch, only the latest "**" needs to take another name: it covers what earlier ones could.
+  std::optional<std::size_t> after_wildcard;
+  std::size_t retried_name = 0;
+  while (name < names.size()) {
+    if (pattern < patterns.size() && patterns[pattern] == any_depth) {
+      if (++pattern == patterns.size()) return true;
+      after_wildcard = pattern;
+      retried_name = name;
+    } else if (pattern < patterns.size() && fnmatch(patterns[pattern].c_str(), names[name].c_str(), 0) == 0) {
+      ++pattern;
+      ++name;
+    } else if (after_wildcard) {
+      pattern = *after_wildcard;
+      name = ++retried_name;
+    } else {
+      return false;
+    }
   }
-  return fnmatch(patterns.front().c_str(), names.front().c_str(), 0) == 0 &&
-         names_match(patterns.subspan(1), names.subspan(1));
+  return pattern == patterns.size();
 }
 
 }  // namespace
+
+void check_glob(std::string_view glob) {
+  for (const std::string& name : names_in(trimmed(glob))) {
+    if (name == any_depth || name.find(any_depth) == std::string::npos) continue;
+    throw Error{
+        Exit::usage,
+        fmt::format("--exclude {}: ** must stand alone between slashes. Write 'logs/**/*.txt' for what "
+                    "rsync calls 'logs/**.txt'",
+                    quote(glob))};
+  }
+}
 
 std::vector<std::string_view> listed_names(std::string_view list) {
   if (list.find(nul) != std::string_view::npos) return split(list, nul);

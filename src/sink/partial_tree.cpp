@@ -1,13 +1,12 @@
 #include "datastage/sink/partial_tree.hpp"
 
+#include <linux/magic.h>
 #include <unistd.h>
 
 #include <cstring>
-#include <future>
 
+#include "datastage/sink/attributes.hpp"
 #include "datastage/sink/room.hpp"
-#include "datastage/sys/activity.hpp"
-#include "datastage/sys/proc.hpp"
 
 namespace datastage {
 namespace {
@@ -17,18 +16,8 @@ constexpr std::chrono::milliseconds pause_between_syncs{250};
 
 std::string name_in_partial(const Entry& entry) { return std::string{state_name::tree}.append(entry.path()); }
 
-/// Runs a sync call. One call may flush many gigabytes, so a falling count of dirty pages counts as progress.
-void sync_patiently(const File& file, int (*call)(int)) {
-  Activity activity{"sync", file.path()};
-  auto done = std::async(std::launch::async, [&] { file.check(call(file.descriptor()), "sync"); });
-  std::uint64_t lowest = UINT64_MAX;
-  while (done.wait_for(std::chrono::milliseconds{250}) != std::future_status::ready) {
-    const std::uint64_t dirty = meminfo_bytes("Dirty").value_or(0) + meminfo_bytes("Writeback").value_or(0);
-    if (dirty + 1_MiB >= lowest) continue;
-    lowest = dirty;
-    activity.renew();
-  }
-  done.get();
+void set_length(const File& file, std::uint64_t bytes) {
+  file.call("size", {}, [&](int descriptor) { return ftruncate(descriptor, static_cast<off_t>(bytes)); });
 }
 
 void write_around_zeros(const File& file, std::span<const std::byte> content, std::uint64_t offset) {
@@ -43,31 +32,47 @@ void write_around_zeros(const File& file, std::span<const std::byte> content, st
 
 }  // namespace
 
-PartialTree::PartialTree(const Workspace& workspace) : target_{workspace.target()} {
-  const Activity activity{"write to", target_.state};
-  directory_ = {workspace.state(), state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
-  in_memory_ = lives_in_memory(directory_);
-  sync_due_ = in_memory_ ? Clock::time_point::max() : Clock::now() + pause_between_syncs;
+PartialTree::PartialTree(const Workspace& workspace, std::size_t lane, bool sync_each_file)
+    : target_{workspace.target()},
+      directory_{workspace.state(), state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW},
+      journal_{directory_, BlockLog::journal, lane},
+      sync_each_{sync_each_file} {
+  const bool in_memory = lives_in_memory(directory_);
+  // btrfs compresses neither what is written directly nor a file that was reserved.
+  bypasses_cache_ = !in_memory && directory_.file_system().f_type != BTRFS_SUPER_MAGIC;
+  sync_due_ = in_memory ? Clock::time_point::max() : Clock::now() + pause_between_syncs;
+}
+
+Place PartialTree::place_of(const Entry& entry) const { return {directory_, name_in_partial(entry)}; }
+
+void PartialTree::note_while_failing(std::span<const BlockDigest> blocks) noexcept try {
+  journal_.append(blocks);
+} catch (const std::exception&) {
+  // The next run moves those blocks again.
 }
 
 void PartialTree::make_parents(const std::string& name) const {
-  const std::string parent{parent_of(name)};
-  if (mkdirat(directory_.descriptor(), parent.c_str(), S_IRWXU) == 0 || errno != ENOENT || parent.empty()) {
-    return;
+  const auto attempt_mkdir = [&](const std::string& path) {
+    return directory_.attempt("create", path, [&](int at) { return mkdirat(at, path.c_str(), S_IRWXU); });
+  };
+  std::vector<std::size_t> missing;  // Lengths of prefixes of `name`.
+  for (std::string_view above = parent_of(name); !above.empty(); above = parent_of(above)) {
+    if (attempt_mkdir(std::string{above}) != -ENOENT) break;
+    missing.push_back(above.size());
   }
-  make_parents(parent);
-  mkdirat(directory_.descriptor(), parent.c_str(), S_IRWXU);
+  for (; !missing.empty(); missing.pop_back()) attempt_mkdir(name.substr(0, missing.back()));
 }
 
-void PartialTree::make(const Entry& entry, const std::function<int(const char*)>& call) const {
+void PartialTree::make(const Entry& entry, const std::function<std::int64_t(const char*)>& attempt) const {
   const std::string name = name_in_partial(entry);
-  if (call(name.c_str()) == 0) return;
-  if (errno == ENOENT) {
+  std::int64_t result = attempt(name.c_str());
+  if (result == -ENOENT) {
     make_parents(name);
-    if (call(name.c_str()) == 0) return;
+    result = attempt(name.c_str());
   }
-  const int code = errno;
-  throw io_error(Exit::destination, "create", target_.shown_path(entry.path()), code);
+  if (result < 0) {
+    throw io_error(Exit::destination, "create", target_.shown_path(entry.path()), static_cast<int>(-result));
+  }
 }
 
 File PartialTree::open(const Entry& entry, int flags) const {
@@ -86,44 +91,65 @@ File PartialTree::open(const Entry& entry, int flags) const {
 }
 
 void PartialTree::create(const Entry& entry) const {
-  const EntryActivity activity{"create", target_, entry.path()};
-  const int at = directory_.descriptor();
   if (entry.kind == Kind::directory) {
-    return make(
-        entry, [&](const char* name) { return mkdirat(at, name, S_IRWXU) == 0 || errno == EEXIST ? 0 : -1; });
+    return make(entry, [&](const char* name) {
+      const std::int64_t result =
+          directory_.attempt("create", name, [&](int at) { return mkdirat(at, name, S_IRWXU); });
+      return result == -EEXIST ? 0 : result;
+    });
   }
   if (entry.kind == Kind::link) {
-    make(entry, [&](const char* name) { return symlinkat(std::string{entry.detail()}.c_str(), at, name); });
-    return set_mtime({directory_, name_in_partial(entry)}, entry.mtime());
+    const std::string text{entry.detail()};
+    make(entry, [&](const char* name) {
+      return directory_.attempt("create", name, [&](int at) { return symlinkat(text.c_str(), at, name); });
+    });
+    return set_mtime(place_of(entry), entry.mtime());
   }
 
   // O_EXCL also catches names that a case-insensitive file system would merge.
   File file = open(entry, O_CREAT | O_EXCL);
   if (entry.size == 0) return seal(std::move(file), entry);
-  if (entry.is_small()) return;
-  // With the length set in advance, direct writes from many threads need not take turns.
-  const auto padded = static_cast<off_t>(round_up(entry.size, page_bytes));
-  if (entry.sparse || in_memory_ || fallocate(file.descriptor(), 0, 0, padded) < 0) {
-    file.check(ftruncate(file.descriptor(), padded), "size");
+  reserve(file, entry);
+}
+
+void PartialTree::create_late(const Entry& entry) const {
+  try {
+    const File file = open(entry, O_CREAT | O_EXCL);
+    require_room(directory_, target_.shown_path(entry.path()), {.bytes = entry.data_bytes()}, 0);
+    reserve(file, entry);
+  } catch (const Error& error) {
+    if (error.code() != EEXIST) throw;
   }
 }
 
+// With the length set in advance, direct writes from many threads need not take turns.
+void PartialTree::reserve(const File& file, const Entry& entry) const {
+  if (entry.is_small()) return;
+  const std::uint64_t padded = round_up(entry.size, page_bytes);
+  const auto allocate = [&](int descriptor) {
+    return fallocate(descriptor, 0, 0, static_cast<off_t>(padded));
+  };
+  if (entry.sparse || !bypasses_cache_ || file.attempt("size", {}, allocate) < 0) set_length(file, padded);
+}
+
 void PartialTree::adopt(const Place& from, const Entry& entry) const {
-  set_mode(from, private_file);
+  set_permissions(from, {private_file});
   make(entry, [&](const char* name) {
-    return renameat(from.directory.descriptor(), from.name.c_str(), directory_.descriptor(), name);
+    return directory_.attempt_from(from.directory, "rename to", name, [&](int source, int at) {
+      return renameat(source, from.name.c_str(), at, name);
+    });
   });
 }
 
 void PartialTree::link(const Place& first_name, const Entry& entry) const {
   make(entry, [&](const char* name) {
-    return linkat(first_name.directory.descriptor(), first_name.name.c_str(), directory_.descriptor(), name,
-                  0);
+    return directory_.attempt_from(first_name.directory, "link", name, [&](int source, int at) {
+      return linkat(source, first_name.name.c_str(), at, name, 0);
+    });
   });
 }
 
 void PartialTree::write_whole(const Entry& entry, std::span<const std::byte> content) const {
-  const EntryActivity activity{"write", target_, entry.path()};
   File file = open(entry, O_CREAT | O_EXCL);
   file.write(content, 0);
   seal(std::move(file), entry);
@@ -131,34 +157,34 @@ void PartialTree::write_whole(const Entry& entry, std::span<const std::byte> con
 
 void PartialTree::write_part(const Entry& entry, std::span<const std::byte> content, std::uint64_t offset,
                              bool blank) const {
-  const EntryActivity activity{"write", target_, entry.path()};
-  File file = open(entry, entry.is_small() || in_memory_ ? 0 : O_DIRECT);
+  File file = open(entry, bypasses_cache_ && !entry.is_small() ? O_DIRECT : 0);
   if (entry.sparse && blank) {
     write_around_zeros(file, content, offset);
   } else {
     file.write(content, offset);
   }
   // Where the write was buffered after all, this sends it on its way now instead of at the final sync.
-  sync_file_range(file.descriptor(), static_cast<off_t>(offset), static_cast<off_t>(content.size()),
-                  SYNC_FILE_RANGE_WRITE);
+  file.attempt("write", {}, [&](int descriptor) {
+    return sync_file_range(descriptor, static_cast<off_t>(offset), static_cast<off_t>(content.size()),
+                           SYNC_FILE_RANGE_WRITE);
+  });
   file.close();
 }
 
 void PartialTree::seal(const Entry& entry) const {
-  const EntryActivity activity{"write", target_, entry.path()};
   File file = open(entry, 0);
-  file.check(ftruncate(file.descriptor(), static_cast<off_t>(entry.size)), "size");
+  set_length(file, entry.size);
   seal(std::move(file), entry);
 }
 
 void PartialTree::seal(File file, const Entry& entry) const {
   set_attributes(file, entry);
-  if (sync_each_) sync_patiently(file, fsync);
+  if (sync_each_) file.sync();
   file.close();
 }
 
 void PartialTree::sync() const {
-  if (!sync_each_) sync_patiently(directory_, syncfs);
+  if (!sync_each_) directory_.call(Activity::sync, {}, syncfs);
 }
 
 void PartialTree::sync_if_due() {

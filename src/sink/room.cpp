@@ -7,19 +7,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "datastage/sys/activity.hpp"
 #include "datastage/sys/path.hpp"
 #include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
-
-struct statfs file_system_of(const File& file) {
-  struct statfs facts {};
-  file.check(fstatfs(file.descriptor(), &facts), "measure the room in");
-  return facts;
-}
 
 /// What one control group may still take. Its page cache does not count, since that can be evicted.
 std::optional<std::uint64_t> headroom_of(const std::string& group, bool version_1) {
@@ -51,17 +44,26 @@ std::uint64_t memory_headroom() {
 }  // namespace
 
 bool lives_in_memory(const File& file) {
-  const auto type = file_system_of(file).f_type;
+  const auto type = file.file_system().f_type;
   return type == TMPFS_MAGIC || type == RAMFS_MAGIC;
 }
 
+Room room_taken_by(const Place& tree) {
+  Room room;
+  visit_tree(tree, IfClosed::skip,
+             [&](const Place& /*place*/, std::string_view /*path*/, const Status& status) {
+               room.bytes += status.allocated_bytes / (status.kind == Kind::file ? status.names : 1);
+               ++room.inodes;
+             });
+  return room;
+}
+
 void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes) {
-  const Activity activity{"measure the room in", shown};
   const auto refuse = [&](std::string_view why) {
-    return Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), why)};
+    return Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), why), ENOSPC};
   };
   // A file system that reports a total of 0 has no fixed limit.
-  const struct statfs facts = file_system_of(directory);
+  const struct statfs facts = directory.file_system();
   if (const std::uint64_t free = facts.f_bavail * facts.f_frsize; facts.f_blocks > 0 && free < needed.bytes) {
     throw refuse(fmt::format("not enough space; it needs {} bytes more ({}), and {} are free", needed.bytes,
                              format_size(needed.bytes), free));

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <climits>
 #include <filesystem>
 
 #include "datastage/sink/workspace.hpp"
-#include "datastage/sys/activity.hpp"
 #include "datastage/sys/hash.hpp"
 
 namespace datastage {
@@ -15,18 +15,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::file_type type_of(const fs::path& path) {
-  std::error_code ignored;
-  return fs::status(path, ignored).type();
+std::optional<Status> target_of(const std::string& path) {
+  return File::working_directory(Exit::destination).target_of(path);
 }
+
+bool is_directory(const std::optional<Status>& status) { return status && status->kind == Kind::directory; }
 
 /// A link to a directory stands for that directory. Any other link is itself replaced.
 std::string real_destination(const std::string& destination) {
   const fs::path typed = fs::absolute(destination);
   const fs::path path{without_final_slashes(typed.native())};
-  const bool whole = type_of(typed) == fs::file_type::directory || !is_proper_name(path.filename().native());
+  const bool whole = is_directory(target_of(typed)) || !is_proper_name(path.filename().native());
   std::error_code error;
-  const fs::path real = fs::weakly_canonical(whole ? typed : path.parent_path(), error);
+  fs::path real;
+  File::working_directory(Exit::destination).attempt("look up", destination, [&](int /*at*/) {
+    real = fs::weakly_canonical(whole ? typed : path.parent_path(), error);
+    return 0;
+  });
   if (error) throw io_error(Exit::destination, "look up", destination, error.value());
   const std::string found = whole ? std::string{without_final_slashes(real.native())}
                                   : joined(real.native(), path.filename().native());
@@ -34,41 +39,21 @@ std::string real_destination(const std::string& destination) {
 }
 
 bool has_room_beside(const std::string& path) {
+  const auto own = own_status(path);
+  if (!own || own->kind != Kind::directory) return true;
   const std::string parent = joined(parent_of(path), "");
-  struct statx own {};
-  struct statx above {};
-  if (statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE, &own) < 0 || !S_ISDIR(own.stx_mode)) {
-    return true;
-  }
-  statx(AT_FDCWD, parent.c_str(), 0, STATX_TYPE, &above);
-  constexpr std::uint64_t mount_root = 0x2000;  // STATX_ATTR_MOUNT_ROOT, which older headers lack.
-  const bool mounted = (own.stx_attributes & mount_root) != 0 || own.stx_dev_major != above.stx_dev_major ||
-                       own.stx_dev_minor != above.stx_dev_minor;
-  return !mounted && path != "/" && faccessat(AT_FDCWD, parent.c_str(), W_OK, AT_EACCESS) == 0;
-}
-
-std::string state_inside(const std::string& path) {
-  return joined(path, fmt::format(".datastage-{}", geteuid()));
-}
-
-std::string state_of(const std::string& path) {
-  if (!has_room_beside(path)) return state_inside(path);
-  const std::string_view name = name_of(path);
-  const std::string stem =
-      name.size() + 16 > NAME_MAX ? fmt::format("{:016x}", digest_of(name)) : std::string{name};
-  return fmt::format("{}/.{}.datastage", parent_of(path), stem);
-}
-
-/// Of the entry itself, even if that is a link.
-std::optional<Status> own_status(std::string_view path) {
-  struct stat raw {};
-  if (lstat(std::string{path}.c_str(), &raw) < 0) return std::nullopt;
-  return status_from(raw);
+  const bool mounted = own->is_mount_point || own->device != target_of(parent).value_or(Status{}).device;
+  const auto may_write = [&](int at) { return faccessat(at, parent.c_str(), W_OK, AT_EACCESS); };
+  return !mounted && path != "/" &&
+         File::working_directory(Exit::destination).attempt("look up", parent, may_write) == 0;
 }
 
 bool is_same_entry(const std::optional<Status>& left, const std::optional<Status>& right) {
-  return left && right && left->device == right->device && left->inode == right->inode;
+  return left && right && left->is_same_file(*right);
 }
+
+/// Root may own the directories that a site provides.
+bool is_trusted(uid_t owner) { return owner == geteuid() || owner == 0; }
 
 /// A source may lie inside its copy, as in "data/. .", unless it holds a "data" too, which would replace it.
 bool lands_on_source(const std::string& copy, const Operand& operand) {
@@ -92,25 +77,79 @@ bool is_alias(const std::string& copy, const Operand& operand) {
   if (found->kind == Kind::link) {
     return is_same_entry(found, own_status(without_final_slashes(operand.typed)));
   }
-  std::error_code ignored;
-  return fs::equivalent(copy, operand.real, ignored);
+  return is_same_entry(found, target_of(operand.real));
 }
 
 }  // namespace
 
-Sighting look_at(const std::string& destination, const std::string& source_id, const Operand& first_operand) {
-  const Activity activity{"look up", destination};
+std::optional<Status> own_status(std::string_view path) try {
+  return File::working_directory(Exit::destination).status_of(std::string{path});
+} catch (const Error& error) {
+  if (std::ranges::count(std::array{ENOTDIR, EACCES, ELOOP, ENAMETOOLONG}, error.code()) == 0) throw;
+  return std::nullopt;
+}
+
+std::string state_inside(const std::string& path) {
+  return joined(path, fmt::format(".datastage-{}", geteuid()));
+}
+
+std::string state_of(const std::string& path) {
+  if (!has_room_beside(path)) return state_inside(path);
+  const std::string_view name = name_of(path);
+  const auto hidden_name = [&](std::size_t added_bytes) {
+    const std::string stem =
+        name.size() + added_bytes > NAME_MAX ? fmt::format("{:016x}", digest_of(name)) : std::string{name};
+    return fmt::format("{}/.{}.datastage", parent_of(path), stem);
+  };
+  // Another user may have staged that name before, and removed the copy but not its state.
+  const std::string common = hidden_name(16);
+  const std::string personal = fmt::format("{}-{}", hidden_name(32), geteuid());
+  const auto status = own_status(common);
+  return open_own_state(personal) || (status && status->owner != geteuid()) ? personal : common;
+}
+
+Sighting look_at(const std::string& destination, const std::string& source_names,
+                 const Operand& first_operand) {
   const std::string path = real_destination(destination);
-  const fs::file_type type = type_of(path);
-  return {.exists = type != fs::file_type::not_found && type != fs::file_type::none,
-          .is_directory = type == fs::file_type::directory,
-          .recorded_as_copy = try_read(joined(state_of(path), state_name::copy_of)) == source_id,
-          .recorded_as_directory = type_of(joined(state_of(path + first_operand.name), state_name::record)) ==
-                                   fs::file_type::directory};
+  const auto status = target_of(path);
+  Sighting seen{.exists = status.has_value(), .is_directory = is_directory(status)};
+  if (const File state = open_own_state(state_of(path)); state && state.status_of(state_name::copy_of)) {
+    constexpr std::string_view nul{"\0", 1};
+    const std::string recorded = File{state, state_name::copy_of, O_RDONLY | O_NONBLOCK}.read_all();
+    const auto names = split(source_names, nul);
+    seen.recorded_as_copy = std::ranges::find_first_of(names, split(recorded, nul)) != names.end();
+  }
+  if (const File state = open_own_state(state_of(path + first_operand.name))) {
+    seen.recorded_as_directory = state.status_of(state_name::record) || state.status_of(state_name::pending);
+  }
+  return seen;
+}
+
+Audience reach_of(const Target& target) {
+  Audience reach;
+  for (std::string_view above = parent_of(target.path); !above.empty(); above = parent_of(above)) {
+    const auto status = own_status(above);
+    if (!status || !is_trusted(status->owner)) continue;
+    // With an ACL, the group's bits may let in users of any group.
+    const bool has_acl = !File::working_directory(Exit::destination).acl_of(std::string{above}).empty();
+    reach = reach.possibly_past({status->mode, has_acl ? any_group : status->group});
+  }
+  return reach;
+}
+
+void refuse_planted_destination(const std::string& destination, const Target& target) {
+  for (const std::string& path : {real_destination(destination), target.path}) {
+    const auto status = own_status(path);
+    if (!is_directory(status) || is_trusted(status.value_or(Status{}).owner)) continue;
+    if ((target_of(joined(parent_of(path), "")).value_or(Status{}).mode & S_IWOTH) == 0) continue;
+    throw Error{Exit::usage,
+                fmt::format("{} belongs to another user, who could read or change the copy; stage "
+                            "to a directory of your own",
+                            quote(path))};
+  }
 }
 
 Target make_target(const std::string& destination, bool inside, const std::vector<Operand>& operands) {
-  const Activity activity{"look up", destination};
   Target target{real_destination(destination), destination};
   if (const std::string& name = operands.front().name; inside && operands.size() == 1 && !name.empty()) {
     target = {joined(target.path, name.substr(1)), joined(destination, name.substr(1))};
@@ -120,8 +159,11 @@ Target make_target(const std::string& destination, bool inside, const std::vecto
 }
 
 void refuse_self_copy(const Target& target, const std::vector<Operand>& operands, bool thorough) {
-  const Activity activity{"look up", target.shown};
   for (const Operand& operand : operands) {
+    if (below(target.state, operand.real)) {
+      throw Error{Exit::usage, fmt::format("{} lies in {}, where datastage keeps and removes its own files",
+                                           quote(operand.typed), quote(target.state))};
+    }
     const std::string copy = target.path + operand.staged;
     if (!below(operand.real, copy) && !lands_on_source(copy, operand) &&
         !(thorough && is_alias(copy, operand))) {

@@ -1,7 +1,10 @@
 #include "datastage/sink/workspace.hpp"
 
 #include <fmt/core.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+
+#include "datastage/sink/block_log.hpp"
 
 namespace datastage {
 namespace {
@@ -12,7 +15,34 @@ File open_parent(const std::string& path) {
   return {joined(parent_of(path), ""), O_PATH | O_DIRECTORY, Exit::destination};
 }
 
+/// The latest first.
+std::vector<std::uint64_t> generations_in(const File& directory) {
+  std::vector<std::uint64_t> numbers;
+  directory.list([&](std::string_view name) {
+    if (const auto number = parse_number(name)) numbers.push_back(*number);
+  });
+  std::ranges::sort(numbers, std::greater{});
+  return numbers;
+}
+
 }  // namespace
+
+File open_own_state(const std::string& path) {
+  const auto status = own_status(path);
+  if (!status || status->kind != Kind::directory || status->owner != geteuid()) return {};
+  File state{path, O_PATH | O_DIRECTORY | O_NOFOLLOW, Exit::destination};
+  return state.status().is_same_file(*status) ? std::move(state) : File{};
+}
+
+std::vector<File> open_generations(const File& state, const char* name) {
+  std::vector<File> generations;
+  if (!state.status_of(name)) return generations;
+  const File directory = open_directory(state, name);
+  for (const std::uint64_t number : generations_in(directory)) {
+    generations.emplace_back(directory, std::to_string(number), O_PATH | O_NOFOLLOW);
+  }
+  return generations;
+}
 
 std::string Workspace::root_name() const {
   return target_.path == "/" ? "." : std::string{name_of(target_.path)};
@@ -21,52 +51,45 @@ std::string Workspace::root_name() const {
 void Workspace::open() {
   base_ = open_parent(target_.path);
   state_ = File{target_.state, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, Exit::destination};
-  struct stat raw {};
-  state_.check(fstat(state_.descriptor(), &raw), "stat");
-  if (raw.st_uid != geteuid()) {
-    throw Error{Exit::destination, fmt::format("{} belongs to another user", quote(target_.state))};
+  if (state_.status().owner != geteuid()) {
+    throw Error{Exit::usage, fmt::format("{} belongs to another user", quote(target_.state))};
   }
   lock_ = File{state_, state_name::lock, O_RDWR | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR};
 }
 
 void Workspace::create() {
-  const Activity activity{"create", target_.state};
   std::string path;
   for (const std::string_view name : split(target_.state, "/")) {
     path = joined(path, name);
     const bool is_state = path == target_.state;
-    if (access(path.c_str(), F_OK) == 0) continue;
-    if (mkdir(path.c_str(), is_state ? S_IRWXU : ACCESSPERMS) == 0) {
-      created_.push_back(path);
-    } else if (const int code = errno; code != EEXIST) {
-      throw io_error(Exit::destination, "create", is_state ? target_.shown : path, code);
-    }
+    if (anywhere_.target_of(path)) continue;
+    const std::int64_t result = anywhere_.attempt(
+        "create", path, [&](int at) { return mkdirat(at, path.c_str(), is_state ? S_IRWXU : ACCESSPERMS); });
+    if (result == 0) created_.push_back(path);
+    if (result != -EEXIST) anywhere_.checked(result, "create", is_state ? target_.shown : path);
   }
   open();
 }
 
 std::optional<std::string> Workspace::leave_probe(std::uint64_t run, const std::string& owner) {
-  const Activity activity{"write to", target_.state};
   // Creating a link is atomic on every shared file system, and carries its text with it.
-  const std::string name = probe_name(run);
-  probe_ = name;
-  const int result = symlinkat(owner.c_str(), state_.descriptor(), name.c_str());
-  if (result < 0 && errno == EEXIST) return state_.read_link(name);
-  state_.check(result, "write to");
+  probe_ = probe_name(run);
+  const std::int64_t result =
+      state_.attempt("write to", {}, [&](int at) { return symlinkat(owner.c_str(), at, probe_.c_str()); });
+  if (result == -EEXIST) return state_.read_link(probe_);
+  state_.checked(result, "write to");
   return std::nullopt;
 }
 
 bool Workspace::set_lock(short type) const {
   const struct flock whole_file { .l_type = type, .l_whence = SEEK_SET };
-  const int result = fcntl(lock_.descriptor(), F_OFD_SETLK, &whole_file);
-  if (result < 0 && (errno == EAGAIN || errno == EACCES)) return false;
-  lock_.check(result, "lock");
-  return true;
+  const std::int64_t result =
+      lock_.attempt("lock", {}, [&](int file) { return fcntl(file, F_OFD_SETLK, &whole_file); });
+  return result != -EAGAIN && result != -EACCES && lock_.checked(result, "lock") == 0;
 }
 
 // The leader takes the lock alone, then shares it, so that it lasts while any rank of the run does.
 bool Workspace::try_lock() {
-  const Activity activity{"lock", target_.state};
   if (!set_lock(F_WRLCK)) return false;
   if (lock_.status().names == 0) {  // A failed run has removed the state directory meanwhile.
     create();
@@ -75,53 +98,88 @@ bool Workspace::try_lock() {
   return exclusive_ = set_lock(F_RDLCK);
 }
 
-void Workspace::unlock() {
-  const Activity activity{"unlock", target_.state};
-  exclusive_ = !set_lock(F_UNLCK);
+void Workspace::unlock() { exclusive_ = !set_lock(F_UNLCK); }
+
+void Workspace::show_progress() const {
+  const Activity::Unwatched unwatched;
+  const std::array now{timespec{0, UTIME_OMIT}, timespec{0, UTIME_NOW}};
+  lock_.attempt("set the time of", {}, [&](int file) { return futimens(file, now.data()); });
 }
 
 bool Workspace::join(std::uint64_t run, const std::string& owner) {
-  const Activity activity{"open", target_.state};
-  if (faccessat(AT_FDCWD, target_.state.c_str(), F_OK, 0) < 0) return false;
+  if (!anywhere_.target_of(target_.state)) return false;
   open();
   return state_.status_of(probe_name(run)) && state_.read_link(probe_name(run)) == owner && set_lock(F_RDLCK);
 }
 
 void Workspace::open_read_only() {
-  const Activity activity{"open", target_.shown};
-  if (access(joined(parent_of(target_.path), "").c_str(), F_OK) == 0) base_ = open_parent(target_.path);
-  if (struct stat raw{};
-      lstat(target_.state.c_str(), &raw) == 0 && S_ISDIR(raw.st_mode) && raw.st_uid == geteuid()) {
-    state_ = File{target_.state, O_PATH | O_DIRECTORY | O_NOFOLLOW, Exit::destination};
-  }
+  if (anywhere_.target_of(joined(parent_of(target_.path), ""))) base_ = open_parent(target_.path);
+  state_ = open_own_state(target_.state);
 }
 
-void Workspace::begin() {
-  const Activity activity{"write to", target_.state};
-  // A run that was killed while it took over another's files holds less than what it left behind.
-  if (state_.status_of(state_name::partial) && !state_.status_of(state_name::salvage)) {
-    move_entry({state_, state_name::partial}, {state_, state_name::salvage});
-  }
-  remove_tree(state_, state_name::partial);
+void Workspace::add_generation(const Place& from, const char* name) const {
+  make_directory(state_, name, S_IRWXU);
+  const File directory = open_directory(state_, name);
+  const std::vector<std::uint64_t> numbers = generations_in(directory);
+  move_entry(from, {directory, std::to_string(numbers.empty() ? 0 : numbers.front() + 1)});
+}
+
+void Workspace::begin() const {
+  if (state_.status_of(state_name::partial))
+    add_generation({state_, state_name::partial}, state_name::salvage);
   make_directory(state_, state_name::partial, S_IRWXU);
-  make_directory(open_directory(state_, state_name::partial), state_name::record, S_IRWXU);
+  const File partial{state_, state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
+  // A default ACL from above would give the copies readers whom their sources do not have.
+  const std::int64_t result = partial.attempt("remove the ACL of", {}, [](int directory) {
+    return fremovexattr(directory, "system.posix_acl_default");
+  });
+  if (result != -ENODATA && result != -EOPNOTSUPP) partial.checked(result, "remove the ACL of");
+  for (const char* name : {state_name::pending, state_name::record}) make_directory(partial, name, S_IRWXU);
+}
+
+void Workspace::install(std::string_view name) const {
+  const File partial = open_directory(state_, state_name::partial);
+  const Place from{partial, std::string{name}};
+  const Place to{state_, from.name};
+  if (name == state_name::pending) return add_generation(from, state_name::pending);
+  // The old record stays readable until the new one is in its place.
+  if (name == state_name::record && to.status()) add_generation(to, state_name::pending);
+  move_entry(from, to);
+}
+
+void Workspace::remove_probes() const {
+  for (const std::string& name : state_.names()) {
+    if (name == probe_ || (exclusive_ && name.starts_with(state_name::probe_prefix)))
+      remove_tree(state_, name);
+  }
 }
 
 void Workspace::clean_up() {
-  const Activity activity{"clean up", target_.state};
-  if (!probe_.empty()) remove_tree(state_, probe_);
-  if (exclusive_) {
-    for (const std::string& name : state_.names()) {
-      const bool lasts =
-          name == state_name::lock || name == state_name::record || name == state_name::copy_of;
-      if (!lasts) remove_tree(state_, name);
-    }
-  }
+  remove_probes();
+  for (const char* name : {state_name::pending, state_name::salvage, state_name::partial})
+    remove_tree(state_, name);
+}
+
+bool Workspace::has_finished_work() const {
+  if (!state_.status_of(state_name::partial)) return false;
+  const File partial = open_directory(state_, state_name::partial);
+  // Files that were taken over may have their digests in the journals of `salvage` only.
+  if (state_.status_of(state_name::salvage) && partial.status_of(state_name::tree)) return true;
+  return std::ranges::any_of(BlockLog::names_in(partial), [&](const std::string& name) {
+    return partial.status_of(name).value_or(Status{}).size > 0;
+  });
+}
+
+void Workspace::leave_for_next_run() {
+  if (!probe_.empty()) remove_probes();
+  if (exclusive_ && !has_finished_work()) remove_tree(state_, state_name::partial);
   if (lock_ && (exclusive_ || set_lock(F_WRLCK)) && state_.names().size() <= 1) {
     remove_tree(state_, state_name::lock);
-    rmdir(target_.state.c_str());
+    if (created_.empty() || created_.back() != target_.state) created_.push_back(target_.state);
   }
-  for (auto path = created_.rbegin(); path != created_.rend(); ++path) rmdir(path->c_str());
+  for (auto path = created_.rbegin(); path != created_.rend(); ++path) {
+    anywhere_.attempt("remove", *path, [&](int at) { return unlinkat(at, path->c_str(), AT_REMOVEDIR); });
+  }
 }
 
 }  // namespace datastage

@@ -2,10 +2,24 @@
 
 #include <unistd.h>
 
+#include <map>
+#include <mutex>
+
+#include "datastage/source/mount_table.hpp"
 #include "datastage/sys/file.hpp"
 
 namespace datastage {
 namespace {
+
+/// A write through mmap changes the ctime only if its page is clean. This cleans all pages of a file that is
+/// being written on this host, so that any later write shows.
+void clean_pages(const File& file, bool is_on_overlay) {
+  constexpr unsigned start_writing = SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE;
+  file.attempt(Activity::sync, {}, [&](int descriptor) {
+    // The cheaper call does not reach the file below an overlay.
+    return is_on_overlay ? fdatasync(descriptor) : sync_file_range(descriptor, 0, 0, start_writing);
+  });
+}
 
 class PosixFile final : public SourceFile {
  public:
@@ -14,7 +28,8 @@ class PosixFile final : public SourceFile {
   std::size_t read(std::span<std::byte> into, std::uint64_t offset) override {
     return file_.read(into, offset);
   }
-  Status status() override { return file_.status(); }
+  bool ends_at(std::uint64_t size) override { return file_.ends_at(size); }
+  Status status() override { return file_.status(Attributes::fresh); }
   std::vector<Range> data_ranges(std::uint64_t size) override { return file_.data_ranges(size); }
 
  private:
@@ -27,12 +42,22 @@ class PosixSource final : public Source {
   std::string ticket() override { return {}; }
 
   Status status(const std::string& path) override {
-    struct stat raw {};
-    if (lstat(path.c_str(), &raw) < 0) throw io_error(Exit::source, "stat", path);
-    return status_from(raw);
+    const auto status = anywhere_.status_of(path, Attributes::fresh);
+    if (!status) throw io_error(Exit::source, "stat", path, ENOENT);
+    return *status;
   }
 
-  std::string read_link(const std::string& path) override { return root_.read_link(path.substr(1)); }
+  VolumeTraits volume(const std::string& path, const Status& status) override {
+    const std::lock_guard lock{mutex_};
+    if (!volumes_.contains(status.device)) {
+      volumes_[status.device] = mounts_.traits_of(path, status);
+    }
+    return volumes_[status.device];
+  }
+
+  std::string acl(const std::string& path) override { return anywhere_.acl_of(path); }
+  [[nodiscard]] bool enforces_modes() const override { return true; }
+  std::string read_link(const std::string& path) override { return anywhere_.read_link(path); }
 
   void list(const std::string& directory, const std::function<void(std::string_view)>& visit) override {
     File{directory, O_PATH | O_DIRECTORY, Exit::source}.list(visit);
@@ -41,18 +66,22 @@ class PosixSource final : public Source {
   void check_readable(const std::string& path, const Status& status) override {
     constexpr mode_t everybody = S_IRUSR | S_IRGRP | S_IROTH;
     if ((status.mode & everybody) == everybody) return;  // Saves most files a round trip.
-    if (faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) < 0) throw io_error(Exit::source, "read", path);
+    anywhere_.call("read", path, [&](int at) { return faccessat(at, path.c_str(), R_OK, AT_EACCESS); });
   }
 
   std::unique_ptr<SourceFile> open(const std::string& path, Caching caching) override {
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | (caching == Caching::direct ? O_DIRECT : 0);
     File file{path, flags, Exit::source};
+    clean_pages(file, mounts_.type_at(path) == "overlay");
     if (caching == Caching::direct) file.use_cache_if_full();
     return std::make_unique<PosixFile>(std::move(file));
   }
 
  private:
-  File root_{"/", O_PATH | O_DIRECTORY, Exit::source};
+  File anywhere_ = File::working_directory(Exit::source);
+  MountTable mounts_;
+  std::mutex mutex_;
+  std::map<std::uint64_t, VolumeTraits> volumes_;  ///< By device.
 };
 
 }  // namespace

@@ -2,16 +2,30 @@
 
 #include <fmt/core.h>
 
+#include "datastage/model/version.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 
-void require_unchanged(SourceFile& file, std::string_view shown, std::uint64_t size, Timestamp mtime,
-                       bool read_in_full) {
-  const Status now = file.status();
-  if (read_in_full && now.kind == Kind::file && now.size == size && now.mtime == mtime) return;
-  throw Error{Exit::source, fmt::format("{} changed while it was being read", quote(shown))};
+void require_unchanged(SourceFile& file, std::string_view location, Digest state, std::uint64_t size,
+                       Range bytes, std::uint64_t count) {
+  const bool has_more = count > bytes.size() || (bytes.end == size && !file.ends_at(size));
+  if (state_of(location, file.status()) != state || count < bytes.size()) {
+    throw Error{Exit::source, fmt::format("{} changed while it was being read", quote(location))};
+  }
+  if (has_more) {
+    throw Error{Exit::source, fmt::format("{} holds more bytes than its size says; copy it to an ordinary "
+                                          "file system first",
+                                          quote(location))};
+  }
+}
+
+std::optional<Status> Source::status_if_present(const std::string& path) try {
+  return status(path);
+} catch (const Error& error) {
+  if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
+  return std::nullopt;
 }
 
 }  // namespace datastage

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 #include <malloc.h>
+#include <unistd.h>
 
 #include <array>
+#include <filesystem>
 
 #include "datastage/plan/lanes.hpp"
+#include "datastage/source/connect.hpp"
+#include "datastage/stage/views.hpp"
 #include "datastage/sys/pack.hpp"
 #include "datastage/walk/walk.hpp"
 
@@ -19,43 +23,76 @@ std::string source_id(const Dataset& dataset, const Operand& operand) {
   return dataset.source->prefix() + operand.real;
 }
 
-Digest request_digest(const Options& options, const Dataset& dataset) {
-  std::string request =
-      packed(options.source.links, dataset.listed.value_or(""), options.source.excludes.size());
-  for (const std::string& glob : options.source.excludes) pack(request, glob);
+/// As Target::copy_of. A link such as "current" stays the same source when it is retargeted.
+std::string source_names(const Dataset& dataset, const Operand& operand) {
+  const std::string typed = std::filesystem::path{locate(operand.typed).path}.lexically_normal();
+  return fmt::format("{0}{1}{2}{3}{1}", source_id(dataset, operand), '\0', dataset.source->prefix(),
+                     without_final_slashes(typed));
+}
+
+Digest version_1_origin(const Dataset& dataset, Links links, std::string_view listed,
+                        const std::vector<std::string>& excludes) {
+  std::string request = packed(links, listed, excludes.size());
+  for (const std::string& glob : excludes) pack(request, glob);
   for (const Operand& operand : dataset.operands) pack(request, source_id(dataset, operand));
   return digest_of(request);
 }
 
 /// The first ranks of every node, or of as many nodes as fit.
-std::vector<int> choose_walkers(const Cluster& cluster) {
-  const int per_node = std::clamp(most_walkers / cluster.nodes(), 1, cluster.lanes);
-  std::vector<int> walkers;
+Walkers choose_walkers(const Cluster& cluster) {
+  const int nodes = std::min(cluster.nodes(), most_walkers);
+  const int per_node = std::clamp(most_walkers / nodes, 1, cluster.lanes);
+  Walkers walkers;
   for (int rank = 0; rank < cluster.world.size(); ++rank) {
-    if (cluster.local_rank_of_rank[rank] < per_node && cluster.node_of_rank[rank] < most_walkers) {
-      walkers.push_back(rank);
-    }
+    const int node = cluster.node_of_rank[rank];
+    const int local_rank = cluster.local_rank_of_rank[rank];
+    if (local_rank < per_node && node < nodes) walkers.ranks.push_back(rank);
+    if (nodes > 1 && node == (cluster.node + 1) % nodes && local_rank == cluster.local_rank)
+      walkers.confirmer = rank;
   }
   return walkers;
 }
 
-std::deque<std::string> walk_source(Job& job, const Options& options, Dataset& dataset,
-                                    const Target& target) {
+/// Collective over the world. Entries are the same on all nodes, so they must suit the most open destination.
+WalkRules walk_rules(Job& job, const Options& options, const Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
-  const Selection selection{options.source.excludes, std::exchange(dataset.listed, std::nullopt)};
-  Inspector inspector{*dataset.source,
-                      dataset.operands,
-                      selection,
-                      {.links = options.source.links,
-                       .mode = options.mode,
-                       .finder = cluster.nodes() <= most_walkers ? cluster.node : Entry::no_node,
-                       .host = cluster.nodes() > 1 ? escaped(cluster.hosts[cluster.node]) + ": " : "",
-                       .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt}};
+  Audience reach;
+  bool root_is_foreign = false;
+  job.step([&] {
+    if (!cluster.leads()) return;
+    reach = reach_of(target);
+    const auto root = own_status(target.path);
+    root_is_foreign = root && root->kind == Kind::directory && root->owner != geteuid();
+  });
+  WalkRules rules{
+      .links = options.source.links,
+      .mode = options.mode,
+      .trust_holes = options.action != Action::verify,
+      .reach = {Audience::Scope::nobody},
+      .finder = cluster.nodes() <= most_walkers ? static_cast<std::int16_t>(cluster.node) : Entry::no_node,
+      .host = cluster.nodes() > 1 ? escaped(cluster.hosts[cluster.node]) : "",
+      .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt};
+  for (const std::string& part : cluster.gather_from_leaders(packed(reach, root_is_foreign))) {
+    Unpacker{part}(reach, root_is_foreign);
+    rules.reach = either(rules.reach, reach);
+    rules.root_is_foreign |= root_is_foreign;
+  }
+  return rules;
+}
+
+std::deque<std::string> walk_source(Job& job, const Options& options, const Dataset& dataset,
+                                    const Target& target, const Selection& selection) {
+  const Cluster& cluster = job.cluster();
+  const TreeMap map{dataset.operands, selection};
+  require_same_mounts(job, dataset, map);
+  Inspector inspector{*dataset.source, dataset.operands, map, walk_rules(job, options, dataset, target)};
   const RunStep step = [&](const auto& work) { job.step(work); };
   auto found =
       walk(cluster.world, choose_walkers(cluster), step, job.threads(), inspector, dataset.operands.size());
   if (inspector.warnings.count() > 0) job.inform(inspector.warnings.lines("datastage: warning: "));
   if (inspector.errors.count() > 0) job.refuse(unreadable(inspector.errors));
+  if (inspector.narrowed.count() > 0 && options.action != Action::verify)
+    job.inform(narrower_warning(inspector.narrowed));
   return found;
 }
 
@@ -92,24 +129,17 @@ std::vector<LaneOffer> exchange_offers(Comm& crew, const LaneOffer& mine) {
 
 Dataset find_dataset(Job& job, const Options& options) {
   Comm& world = job.cluster().world;
-  const std::string shared_options =
-      packed(options.action, options.form, options.force, options.verbose, options.mode.value_or(0xffff),
-             options.read_bytes, options.memory_bytes, options.source.links, options.source.excludes.size());
   Dataset dataset;
   job.step([&] {
     if (world.rank() != 0) return;
     dataset = open_dataset(options.source, job.threads());
     refuse_clashes(dataset.operands);
   });
-  const std::string message =
-      world.broadcast(world.rank() == 0 ? packed(shared_options, dataset.describe()) : "");
+  const std::string description = world.broadcast(world.rank() == 0 ? dataset.describe() : "");
   job.step([&] {
-    std::string_view their_options;
-    std::string_view description;
-    Unpacker{message}(their_options, description);
-    if (their_options != shared_options) throw Error{Exit::usage, "this rank has other options than rank 0"};
     if (world.rank() != 0) dataset = join_dataset(description);
   });
+  require_same_operands(job, options, dataset);
   return dataset;
 }
 
@@ -117,7 +147,7 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
   const Cluster& cluster = job.cluster();
   const Operand& first = dataset.operands.front();
   Sighting seen;
-  job.step([&] { seen = look_at(options.destination, source_id(dataset, first), first); });
+  job.step([&] { seen = look_at(options.destination, source_names(dataset, first), first); });
   std::vector<Sighting> sightings;
   for (const std::string& part : cluster.gather_from_leaders(packed(seen))) {
     Unpacker{part}(sightings.emplace_back());
@@ -133,8 +163,9 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
   job.step([&] {
     target = make_target(options.destination, inside, dataset.operands);
     if (!inside && options.form == Form::guess && first.kind == Kind::directory) {
-      target.copy_of = source_id(dataset, first);
+      target.copy_of = source_names(dataset, first);
     }
+    if (cluster.leads()) refuse_planted_destination(options.destination, target);
     if (dataset.source->prefix().empty()) {
       refuse_self_copy(target, dataset.operands, cluster.world.rank() == 0);
     }
@@ -144,28 +175,42 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
 
 Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
-  Catalog catalog{.request = request_digest(options, dataset)};
+  Catalog catalog;
+  for (const Operand& operand : dataset.operands)
+    catalog.origins.push_back(digest_of(source_id(dataset, operand)));
+  catalog.version_1_origins = {
+      version_1_origin(dataset, options.source.links, dataset.listed.value_or(""), options.source.excludes),
+      version_1_origin(dataset, options.source.links, "", {})};
+  catalog.selection =
+      std::make_unique<Selection>(options.source.excludes, std::exchange(dataset.listed, std::nullopt));
   // Entries that overwrite each other must meet in one lane, whatever their inodes.
   const std::size_t owning_lanes = operands_overlap(dataset.operands) ? 1 : cluster.lanes;
-  std::deque<std::string> blobs = spread(cluster, walk_source(job, options, dataset, target), owning_lanes);
+  std::deque<std::string> blobs =
+      spread(cluster, walk_source(job, options, dataset, target, *catalog.selection), owning_lanes);
+  catalog.walk_end = Clock::now();
 
   Manifest owned;
-  std::array<std::uint64_t, 3> totals{};
   job.step([&] {
     malloc_trim(0);  // The names that the walk listed are freed, but lie in the arenas of its threads.
     owned = Manifest{std::move(blobs)};
     for (std::uint32_t index = 0; index < owned.size() && cluster.node == 0; ++index) {
-      totals[0] += owned[index].kind == Kind::file ? 1 : 0;
-      totals[1] += owned.has_content(index) ? owned[index].data_bytes() : 0;
-      totals[2] += digest_of(owned[index].path());
+      catalog.files += owned[index].kind == Kind::file ? 1 : 0;
+      catalog.bytes += owned.has_content(index) ? owned[index].data_bytes() : 0;
     }
   });
+  std::array totals{catalog.files, catalog.bytes};
   cluster.world.reduce(totals, Reduce::sum);
-  std::tie(catalog.files, catalog.bytes, catalog.listing) = std::tuple_cat(totals);
+  std::tie(catalog.files, catalog.bytes) = std::tuple_cat(totals);
 
   auto offers = exchange_offers(*cluster.crew, make_offer(owned, catalog.bytes, cluster.lanes));
   catalog.share = make_share(std::move(owned), std::move(offers), cluster.crew->rank());
   return catalog;
+}
+
+std::string narrower_warning(const Problems& narrowed) {
+  const std::string others = narrowed.count() > 1 ? fmt::format(" (and {} more)", narrowed.count() - 1) : "";
+  return fmt::format("datastage: warning: the copy is narrower than the source: {}{}; --chmod go+rX opens it",
+                     narrowed.first(), others);
 }
 
 }  // namespace datastage

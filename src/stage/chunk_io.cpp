@@ -2,42 +2,60 @@
 
 #include <fmt/core.h>
 
-#include "datastage/sys/activity.hpp"
+#include "datastage/sys/mapping.hpp"
 
 namespace datastage {
 namespace {
+
+constexpr std::uint32_t blocks_per_local_copy = 4_MiB / block_bytes;
+
+/// Identifies a block of one version of one file.
+Digest block_key(const Entry& entry, std::uint64_t block) {
+  return digest_of(std::as_bytes(std::span{&block, 1}), entry.version.state);
+}
 
 std::span<Digest> digests_in(std::span<std::byte> slot, const Chunk& chunk, const Piece& piece) {
   return {reinterpret_cast<Digest*>(&slot[chunk.digests_offset]) + piece.first_digest, piece.span.blocks};
 }
 
+/// The part for `run` of a buffer that starts with the first block of `whole`.
+std::span<std::byte> part_for(const Share& share, const Span& run, const Span& whole,
+                              std::span<std::byte> buffer) {
+  return buffer.subspan((run.index - whole.index) * block_bytes,
+                        padded_size(share.entries[run.entry], share.bytes_of(run)));
+}
+
 std::span<std::byte> buffer_in(std::span<std::byte> slot, const Share& share, const Piece& piece) {
-  return slot.subspan(piece.offset, padded_size(share.entries[piece.span.entry], share.bytes_of(piece.span)));
+  return part_for(share, piece.span, piece.span, slot.subspan(piece.offset));
+}
+
+void set_held(Holdings& holdings, const Span& span, Held held) {
+  std::ranges::fill(std::span{holdings.held}.subspan(span.index, span.blocks), held);
 }
 
 }  // namespace
 
-ChunkIo::ChunkIo(const Staging& staging, Volume& volume)
+ChunkIo::ChunkIo(const Staging& staging, PartialTree& partial, Volume& volume)
     : staging_{staging},
+      partial_{partial},
       volume_{volume},
-      source_{staging.dataset, staging.options.read_bytes, staging.job.timeout()} {}
+      source_{staging.dataset, staging.options.read_bytes, staging.job.timeout(), staging.catalog.walk_end} {}
 
 void ChunkIo::load(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) {
   const Share& share = staging_.share();
   TreeCursor published = staging_.workspace.published();
-  TreeCursor partial = staging_.partial.cursor();
   for (const Piece& piece : pieces) {
     staging_.job.threads().check_cancelled();
     const Span& span = piece.span;
     const Entry& entry = share.entries[span.entry];
     const auto buffer = buffer_in(slot, share, piece);
     const auto digests = digests_in(slot, chunk, piece);
-    TreeCursor& tree = is_published(staging_.holdings.standings[span.entry]) ? published : partial;
-    if (piece.forwarded && load_from_copy(piece, buffer, tree)) {
+    if (piece.forwarded && read_held(span, buffer, published)) {
       std::ranges::copy(std::span{staging_.holdings.digests}.subspan(span.index, span.blocks),
                         digests.begin());
       volume_.forwarded += piece.bytes;
     } else {
+      if (piece.forwarded) set_held(staging_.holdings, span, Held::nowhere);
       for_each_block(source_.read(entry, share.bytes_of(span), buffer),
                      [&](std::size_t block, auto content) { digests[block] = digest_of(content); });
       volume_.from_source += piece.bytes;
@@ -48,74 +66,120 @@ void ChunkIo::load(const Chunk& chunk, std::span<const Piece> pieces, std::span<
   }
 }
 
-bool ChunkIo::load_from_copy(const Piece& piece, std::span<std::byte> buffer, TreeCursor& tree) {
-  const Span& span = piece.span;
-  const Entry& entry = staging_.share().entries[span.entry];
-  Holdings& holdings = staging_.holdings;
-  bool intact = false;
-  try {
-    const Activity activity{"read the copy of", entry.path()};
-    const File copy = tree.open(entry.path(), O_RDONLY | (entry.is_small() ? 0 : O_DIRECT));
-    const auto content = read_copy(copy, staging_.share().bytes_of(span), buffer);
-    std::ranges::fill(buffer.subspan(content.size()), std::byte{});
-    intact = content.size() == piece.bytes;
-    for_each_block(content, [&](std::size_t block, auto bytes) {
-      intact = intact && digest_of(bytes) == holdings.digests[span.index + block];
+bool ChunkIo::read_held(const Span& span, std::span<std::byte> buffer, TreeCursor& published) const try {
+  const Share& share = staging_.share();
+  const Holdings& holdings = staging_.holdings;
+  const Entry& entry = share.entries[span.entry];
+  TreeCursor unpublished = partial_.cursor();
+  std::uint32_t intact_blocks = 0;
+  for (const Held held : {Held::published, Held::partial}) {
+    const auto is_there = [&](std::uint64_t index) { return holdings.held[index] == held; };
+    for_each_run(span, is_there, [&](const Span& run) {
+      TreeCursor& tree = held == Held::published ? published : unpublished;
+      const File copy = tree.open(entry.path(), O_RDONLY | (entry.is_small() ? 0 : O_DIRECT));
+      const auto part = part_for(share, run, span, buffer);
+      const auto content = read_copy(copy, share.bytes_of(run), part);
+      std::ranges::fill(part.subspan(content.size()), std::byte{});
+      for_each_block(content, [&](std::size_t block, auto bytes) {
+        if (digest_of(bytes) == holdings.digests[run.index + block]) ++intact_blocks;
+      });
     });
-  } catch (const Error&) {
-    intact = false;
   }
-  if (intact) return true;
-  if (is_published(holdings.standings[span.entry])) holdings.distrust(span.entry);
-  std::ranges::fill(std::span{holdings.held}.subspan(span.index, span.blocks), 0);
+  return intact_blocks == span.blocks;
+} catch (const Error&) {
   return false;
+}
+
+/// Takes over the digests that came with a piece. What this node holds under another digest is wrong.
+void ChunkIo::check_arrival(const Chunk& chunk, const Piece& piece, std::span<std::byte> slot) {
+  const Cluster& cluster = staging_.job.cluster();
+  Holdings& holdings = staging_.holdings;
+  const Span& span = piece.span;
+  const Entry& entry = staging_.entries()[span.entry];
+  for_each_block(slot.subspan(piece.offset, piece.bytes), [&](std::size_t block, auto content) {
+    const Digest digest = digests_in(slot, chunk, piece)[block] ^ block_key(entry, span.first_block + block);
+    if (cluster.nodes() > 1 && digest_of(content) != digest) {
+      throw Error{Exit::transport,
+                  fmt::format("{} was damaged in transit from {}, in the block at byte {}",
+                              staging_.shown(entry.path()), escaped(cluster.hosts[chunk.reader]),
+                              (span.first_block + block) * block_bytes)};
+    }
+    const Digest before = std::exchange(holdings.digests[span.index + block], digest);
+    if (before != unknown_digest && before != digest) holdings.held[span.index + block] = Held::nowhere;
+  });
 }
 
 void ChunkIo::store(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) {
   const Share& share = staging_.share();
-  const Cluster& cluster = staging_.job.cluster();
   Holdings& holdings = staging_.holdings;
-  std::vector<BlockDigest> written;
-  for (const Piece& piece : pieces) {
-    staging_.job.threads().check_cancelled();
-    const Span& span = piece.span;
-    const Entry& entry = share.entries[span.entry];
-    const auto buffer = buffer_in(slot, share, piece);
-    const std::size_t written_before = written.size();
-    bool lacking = false;
-    bool differs = false;
-    for_each_block(buffer.first(piece.bytes), [&](std::size_t block, auto content) {
-      const std::uint64_t key = block_key(entry, span.first_block + block);
-      const Digest digest = digests_in(slot, chunk, piece)[block] ^ key;
-      if (cluster.nodes() > 1 && digest_of(content) != digest) {
-        throw Error{Exit::transport, fmt::format("{} was damaged in transit from {}, in the block at byte {}",
-                                                 quote(staging_.workspace.target().shown_path(entry.path())),
-                                                 escaped(cluster.hosts[chunk.reader]),
-                                                 (span.first_block + block) * block_bytes)};
-      }
-      const Digest before = std::exchange(holdings.digests[span.index + block], digest);
-      differs |= before != unknown_digest && before != digest;
-      lacking |= std::exchange(holdings.held[span.index + block], 1) == 0;
-      written.push_back({key, digest});
+  TreeCursor published = staging_.workspace.published();
+  std::vector<BlockDigest> stored;
+  const auto is_lacking = [&](std::uint64_t index) { return holdings.held[index] == Held::nowhere; };
+  const auto store_run = [&](const Piece& piece, const Span& run) {
+    if (trusts_old_copies_ && holdings.is(run.entry, Fact::comparable)) {
+      try_hash_copy(published, share, run, [&](std::uint64_t index, Digest digest) {
+        if (digest == holdings.digests[index]) holdings.held[index] = Held::published;
+      });
+    }
+    for_each_run(run, is_lacking, [&](const Span& differing) {
+      write(differing, part_for(share, differing, piece.span, slot.subspan(piece.offset)));
+      std::ranges::fill(std::span{holdings.arrived}.subspan(differing.index, differing.blocks), 1);
     });
+    for (std::uint32_t block = 0; block < run.blocks; ++block) {
+      stored.push_back(
+          {share.entries[run.entry].version, run.first_block + block, holdings.digests[run.index + block]});
+    }
+  };
 
-    const bool published = is_published(holdings.standings[span.entry]);
-    if (published && differs) holdings.distrust(span.entry);
-    published || !(lacking || differs) ? written.resize(written_before) : write(piece, buffer);
+  try {
+    for (const Piece& piece : pieces) {
+      staging_.job.threads().check_cancelled();
+      check_arrival(chunk, piece, slot);
+      for_each_run(piece.span, is_lacking, [&](const Span& run) { store_run(piece, run); });
+    }
+  } catch (...) {
+    partial_.note_while_failing(stored);
+    throw;
   }
-  staging_.journal.append(written);
+  partial_.journal().append(stored);
 }
 
-void ChunkIo::write(const Piece& piece, std::span<const std::byte> buffer) {
-  const Entry& entry = staging_.share().entries[piece.span.entry];
-  const bool blank = staging_.holdings.standings[piece.span.entry] == Standing::started;
-  if (blank && PartialTree::is_written_whole(entry)) {
-    staging_.partial.write_whole(entry, buffer);
-    if (staging_.job.cluster().leads()) staging_.partial.sync_if_due();
+void ChunkIo::write(const Span& span, std::span<const std::byte> buffer) {
+  Holdings& holdings = staging_.holdings;
+  const Entry& entry = staging_.entries()[span.entry];
+  const bool is_resumed = holdings.is(span.entry, Fact::resumed);
+  if (!is_resumed && PartialTree::is_written_whole(entry)) {
+    partial_.write_whole(entry, buffer);
+    if (staging_.job.cluster().leads()) partial_.sync_if_due();
   } else {
-    staging_.partial.write_part(entry, buffer, piece.span.first_block * block_bytes, blank);
+    if (!is_resumed && holdings.is(span.entry, Fact::comparable)) partial_.create_late(entry);
+    partial_.write_part(entry, buffer, span.first_block * block_bytes, !is_resumed && trusts_old_copies_);
   }
-  volume_.written += piece.bytes;
+  holdings.mark(span.entry, Fact::rebuilt);
+  set_held(holdings, span, Held::partial);
+  volume_.written += staging_.share().bytes_of(span).size();
+}
+
+void ChunkIo::fill_from_old_copies() {
+  Holdings& holdings = staging_.holdings;
+  const auto is_in_old_copy = [&](std::uint64_t index) { return holdings.held[index] == Held::published; };
+  staging_.for_each_span([&](const Span& span, TreeCursor& published) {
+    if (!holdings.is(span.entry, Fact::rebuilt)) return;
+    for (std::uint32_t skip = 0; skip < span.blocks; skip += blocks_per_local_copy) {
+      staging_.job.threads().check_cancelled();
+      for_each_run(span.slice(skip, std::min(blocks_per_local_copy, span.blocks - skip)), is_in_old_copy,
+                   [&](const Span& run) {
+                     const auto buffer = thread_scratch(
+                         padded_size(staging_.entries()[run.entry], staging_.share().bytes_of(run)));
+                     if (read_held(run, buffer, published)) {
+                       write(run, buffer);
+                     } else {
+                       set_held(holdings, run, Held::nowhere);
+                     }
+                   });
+    }
+  });
+  trusts_old_copies_ = false;
 }
 
 }  // namespace datastage

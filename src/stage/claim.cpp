@@ -20,15 +20,22 @@ void lock_everywhere(Job& job, Workspace& workspace, std::uint64_t run) {
   const Cluster& cluster = job.cluster();
   const std::string shown = quote(workspace.target().shown);
   std::minstd_rand jitter{static_cast<std::uint32_t>(run)};
-  const auto start = Clock::now();
+  Timestamp holders_progress;
+  auto progress_seen = Clock::now();
   for (bool first = true;; first = false) {
     bool refused = false;
     job.step([&] {
       refused = cluster.leads() && !workspace.try_lock();
-      if (refused && since(start) > job.timeout()) {
-        throw Error{Exit::transport,
-                    fmt::format("another datastage run still holds the lock on {} after {:g} s", shown,
-                                job.timeout().count())};
+      const Timestamp before = holders_progress;
+      if (refused) holders_progress = workspace.last_progress();
+      if (!refused || holders_progress != before) {
+        progress_seen = Clock::now();
+      } else if (since(progress_seen) > job.timeout()) {
+        throw Error{
+            Exit::transport,
+            fmt::format(
+                "another datastage run still holds the lock on {}, and has made no progress for {:g} s",
+                shown, job.timeout().count())};
       }
     });
     if (cluster.world.reduced(refused ? 1 : 0, Reduce::sum) == 0) return;
@@ -49,7 +56,7 @@ void claim(Job& job, Workspace& workspace) {
   const std::string owner = std::to_string(cluster.node);
 
   job.set_subject(workspace.target().shown);
-  if (cluster.leads()) job.on_failure([&] { workspace.clean_up(); });
+  if (cluster.leads()) job.on_failure([&] { workspace.leave_for_next_run(); });
   // Before the lock: nodes that share a destination would otherwise wait for each other.
   job.step([&] {
     if (!cluster.leads()) return;
@@ -57,16 +64,21 @@ void claim(Job& job, Workspace& workspace) {
     probe(workspace, cluster, run, owner);
   });
   lock_everywhere(job, workspace, run);
+  if (cluster.leads()) job.on_progress([&] { workspace.show_progress(); });
   job.step([&] {
     if (!cluster.leads()) return;
     probe(workspace, cluster, run, owner);  // The run that held the lock has swept the first one away.
-    workspace.begin();
   });
   job.step([&] {
     if (cluster.leads() || workspace.join(run, owner)) return;
     throw Error{Exit::usage, fmt::format("this rank's {} is not the one that the node's first rank sees",
                                          quote(workspace.target().shown))};
   });
+}
+
+void release(Job& job) {
+  job.on_progress({});
+  job.on_failure({});
 }
 
 }  // namespace datastage

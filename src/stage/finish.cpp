@@ -1,107 +1,123 @@
-#include "datastage/sink/publish.hpp"
-#include "datastage/stage/staging.hpp"
-#include "datastage/stage/withdrawn.hpp"
-#include "datastage/sys/pack.hpp"
+#include "datastage/stage/finish.hpp"
+
+#include <fmt/core.h>
+
+#include <ctime>
+
+#include "datastage/stage/final_attributes.hpp"
+#include "datastage/stage/next_record.hpp"
 
 namespace datastage {
 namespace {
 
 /// Seals the files that were written in parts, and gives files their further names.
-void complete_files(const Staging& staging) {
-  const Manifest& entries = staging.share().entries;
-  const std::vector<Standing>& standings = staging.holdings.standings;
+void complete_files(const Staging& staging, const PartialTree& partial) {
+  const Manifest& entries = staging.entries();
+  Holdings& holdings = staging.holdings;
   const auto complete = [&](std::uint32_t index, TreeCursor& published) {
     const Entry& entry = entries[index];
-    if (entry.kind != Kind::file || is_published(standings[index])) return;
+    if (entry.kind != Kind::file || !holdings.is(index, Fact::rebuilt)) return;
     if (const std::uint32_t first = entries.first_name(index); first != index) {
-      const EntryActivity activity{"link", staging.workspace.target(), entry.path()};
-      TreeCursor partial = staging.partial.cursor();
-      staging.partial.link((is_published(standings[first]) ? published : partial).at(entries[first].path()),
-                           entry);
-    } else if (standings[index] == Standing::resumed || entry.size > block_bytes) {
-      staging.partial.seal(entry);
+      TreeCursor unpublished = partial.cursor();
+      partial.link((holdings.is(first, Fact::rebuilt) ? unpublished : published).at(entries[first].path()),
+                   entry);
+      holdings.mark(first, Fact::relinked);
+    } else if (holdings.is(index, Fact::resumed) || entry.size > block_bytes) {
+      partial.seal(entry);
     }
   };
   staging.for_each_owned(complete, 1024);
 }
 
-/// Gives published directories their mode and mtime, which renames have disturbed, and retouches files.
-/// Returns the directories whose mode would bar the way to the others, packed: those must come last.
-std::string set_final_attributes(const Staging& staging) {
-  std::mutex mutex;
-  std::string closed;
-  staging.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
-    const Entry& entry = staging.share().entries[index];
-    if (entry.kind != Kind::directory && staging.holdings.standings[index] != Standing::retouch) return;
-    const EntryActivity activity{"set the mode of", staging.workspace.target(), entry.path()};
-    const Place place = published.at(entry.path());
-    const Status found = place.directory.status_of(place.name).value_or(Status{});
-    try {
-      if (!is_truncation_of(found.mtime, entry.mtime())) set_mtime(place, entry.mtime());
-      if (entry.kind == Kind::directory && (entry.mode & S_IXUSR) == 0) {
-        const std::lock_guard lock{mutex};
-        pack(closed, entry.path(), entry.mode);
-      } else if (found.mode != entry.mode) {
-        set_mode(place, entry.mode);
-      }
-    } catch (const Error& error) {
-      // The root may be a scratch directory that the administrator made and owns.
-      if (error.code() != EPERM || !entry.path().empty()) throw;
-    }
-  });
-  return closed;
+void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
+  if (workspace.target().copy_of.empty()) return;
+  const File marker{partial.directory(), state_name::copy_of, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR};
+  marker.write(std::as_bytes(std::span{workspace.target().copy_of}), 0);
+  marker.sync();
+  workspace.install(state_name::copy_of);
 }
 
-void close_directories(const Workspace& workspace, const std::vector<std::string>& parts) {
-  std::vector<std::pair<std::string_view, std::uint16_t>> closed;
-  for (const std::string& part : parts) {
-    for (Unpacker unpack{part}; !unpack.empty();) {
-      auto& [path, mode] = closed.emplace_back();
-      unpack(path, mode);
-    }
+/// For what rename() will not replace. The old entry ends up in the partial tree, and goes with that.
+void replace_other_kind(const Staging& staging, const Leftovers& leftovers, const Entry& entry,
+                        const Place& from, const Place& to, const Place& spare) {
+  const Status old = to.status().value_or(Status{});
+  std::optional<std::string> stranger;
+  if (old.kind != Kind::link) stranger = leftovers.find_stranger(to, entry.path());
+  if (!stranger) {
+    exchange_entries(from, to, spare);
+    // Somebody may have written into the directory until just now.
+    if (old.kind == Kind::directory) stranger = leftovers.find_stranger(from, entry.path());
+    if (!stranger) return;
+    exchange_entries(from, to, spare);
   }
-  std::ranges::sort(closed, std::greater{});
-  for (const auto& [path, mode] : closed) {
-    const EntryActivity activity{"set the mode of", workspace.target(), path};
-    TreeCursor published = workspace.published();
-    set_mode(published.at(path), mode);
+  throw Error{Exit::usage, fmt::format("cannot overwrite {}, because somebody has written {} during the run",
+                                       staging.shown(entry.path()), staging.shown(*stranger))};
+}
+
+/// A directory that is new moves whole, so a first run is a single rename.
+void publish(const Staging& staging, const PartialTree& partial, const Leftovers& leftovers) {
+  staging.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
+    if (!staging.holdings.is(index, Fact::rebuilt) || !staging.holdings.found[index].has_parent) return;
+    const Entry& entry = staging.entries()[index];
+    const Place from = partial.place_of(entry);
+    const Place to = published.at(entry.path());
+    const auto old = to.status();
+    if (!old || (old->kind != Kind::directory && entry.kind != Kind::directory)) return move_entry(from, to);
+    const Place spare{partial.directory(),
+                      fmt::format("spare.{}.{}", staging.job.cluster().local_rank, index)};
+    replace_other_kind(staging, leftovers, entry, from, to, spare);
+  });
+}
+
+/// Once the clock that stamps files has moved on, any change to the copy gives it a ctime that no row has.
+void wait_for_file_clock(const timespec& stamped) {
+  for (timespec now = stamped; now.tv_nsec == stamped.tv_nsec && now.tv_sec == stamped.tv_sec;
+       clock_gettime(CLOCK_REALTIME_COARSE, &now)) {
+    std::this_thread::sleep_for(std::chrono::microseconds{200});
   }
 }
 
 }  // namespace
 
-void finish(const Staging& staging) {
+void finish(const Staging& staging, const PartialTree& partial, const History& history,
+            Leftovers& leftovers) {
   Job& job = staging.job;
   const Cluster& cluster = job.cluster();
-  const Catalog& catalog = staging.catalog;
+  const NextRecord record{staging, partial};
   job.step([&] {
-    complete_files(staging);
-    if (!cluster.carries()) return;
-    write_record(staging.partial.directory(), cluster.local_rank,
-                 {static_cast<std::uint32_t>(cluster.lanes), catalog.request, catalog.listing}, catalog.share,
-                 staging.holdings.digests);
+    complete_files(staging, partial);
+    record.write_pending();
   });
-  std::vector<Listed> withdrawn = find_withdrawn(job, catalog, staging.record);
   job.step([&] {
-    if (cluster.leads()) staging.partial.sync();
+    if (cluster.leads() && record.has_pending()) partial.sync();
   });
 
   // Every node has every byte on its disk.
-  std::vector<std::string_view> removed;
   job.step([&] {
     if (!cluster.leads()) return;
-    removed = publish(staging.workspace, staging.partial, std::move(withdrawn), job.threads());
+    if (record.has_pending()) staging.workspace.install(state_name::pending);
+    note_copy_of(staging.workspace, partial);
   });
-  report_withdrawn(job, staging.workspace.target(), "removed", removed);
-  std::string closed;
-  job.step([&] { closed = set_final_attributes(staging); });
-  const std::vector<std::string> closed_by_lane = cluster.crew->all_gather(closed);
+  FinalAttributes attributes{staging};
+  attributes.narrow_directories();
+  job.step([&] { publish(staging, partial, leftovers); });
+  leftovers.remove(true);
+
+  attributes.settle_widening();
+  job.step([&] {
+    attributes.apply();
+    record.write_final(history, leftovers);
+  });
+  attributes.close_directories();
   job.step([&] {
     if (!cluster.leads()) return;
-    close_directories(staging.workspace, closed_by_lane);
-    seal_record(staging.workspace);
+    timespec stamped{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &stamped);
+    staging.workspace.install(state_name::record);
     staging.workspace.clean_up();
+    wait_for_file_clock(stamped);
   });
+  leftovers.name_kept();
 }
 
 }  // namespace datastage

@@ -1,35 +1,42 @@
 #include "datastage/stage/holdings.hpp"
 
+#include "datastage/sys/bits.hpp"
+
 namespace datastage {
 
-void Holdings::distrust(std::uint32_t entry) {
-  const std::lock_guard lock{mutex_};
-  distrusted_.push_back(entry);
-}
+Holdings::Holdings(const Share& share)
+    : found(share.entries.owned()),
+      held(share.blocks),
+      digests(share.blocks),
+      arrived(share.blocks),
+      share_{share},
+      facts_(share.entries.size()) {}
 
-bool Holdings::reconcile(Comm& crew) {
-  for (const std::uint32_t entry : std::exchange(distrusted_, {})) standings[entry] = Standing::missing;
-
+void Holdings::reconcile(Comm& crew) {
   std::vector<std::uint64_t> shared;
   shared.reserve(share_.striped.size());
-  for (const std::uint32_t entry : share_.striped) {
-    shared.push_back(static_cast<std::uint64_t>(standings[entry]));
-  }
-  crew.reduce(shared, Reduce::max);
+  for (const std::uint32_t entry : share_.striped) shared.push_back(facts_[entry]);
+  crew.reduce(shared, Reduce::bit_or);
   for (std::size_t at = 0; at < shared.size(); ++at) {
-    standings[share_.striped[at]] = static_cast<Standing>(shared[at]);
+    facts_[share_.striped[at]] = static_cast<std::uint8_t>(shared[at]);
   }
-
   for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
-    const bool follows_first_name = !is_published(standings[share_.entries.first_name(index)]);
-    if (follows_first_name && is_published(standings[index])) standings[index] = Standing::missing;
+    if (is(share_.entries.first_name(index), Fact::rebuilt)) mark(index, Fact::rebuilt);
   }
+}
+
+std::uint64_t Holdings::bytes_anywhere(const Cluster& cluster,
+                                       const std::function<bool(std::uint64_t)>& counts) const {
+  Bits counted;
+  for (std::uint64_t index = 0; index < share_.blocks; ++index) counted.push_back(counts(index));
+  cluster.lane->reduce(counted.words(), Reduce::bit_or);
+  std::uint64_t bytes = 0;
   for (const Span& span : share_.spans) {
-    if (standings[span.entry] != Standing::missing) continue;
-    std::ranges::fill(std::span{held}.subspan(span.index, span.blocks), 0);
-    std::ranges::fill(std::span{digests}.subspan(span.index, span.blocks), unknown_digest);
+    for (std::uint32_t block = 0; block < span.blocks; ++block) {
+      if (counted[span.index + block]) bytes += share_.bytes_of(span.slice(block, 1)).size();
+    }
   }
-  return std::ranges::find(standings, Standing::missing) != standings.end();
+  return cluster.world.reduced(cluster.node == 0 ? bytes : 0, Reduce::sum);
 }
 
 }  // namespace datastage

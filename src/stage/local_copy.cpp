@@ -1,5 +1,6 @@
 #include "datastage/stage/local_copy.hpp"
 
+#include "datastage/sink/attributes.hpp"
 #include "datastage/stage/reader.hpp"
 #include "datastage/sys/mapping.hpp"
 
@@ -32,10 +33,12 @@ EntryMatch compare_entry(const Manifest& entries, std::uint32_t index, TreeCurso
     const auto other = published.status(entries[first].path());
     return {other && other->inode == found->inode ? Mismatch::none : Mismatch::hard_link, *found};
   }
-  if (entry.kind != Kind::directory && !is_truncation_of(found->mtime, entry.mtime())) {
+  if (entry.kind != Kind::directory && !is_stored_form_of(found->mtime, entry.mtime())) {
     return {Mismatch::mtime, *found};
   }
-  return {entry.kind == Kind::link || found->mode == entry.mode ? Mismatch::none : Mismatch::mode, *found};
+  return {entry.kind == Kind::link || has_permissions(*found, entry.permissions()) ? Mismatch::none
+                                                                                   : Mismatch::mode,
+          *found};
 }
 
 bool holes_are_zero(const Entry& entry, TreeCursor& published) {

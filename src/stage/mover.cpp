@@ -1,6 +1,5 @@
 #include "datastage/stage/mover.hpp"
 
-#include "datastage/topology/affinity.hpp"
 #include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
@@ -16,11 +15,8 @@ constexpr double reserve_seconds = 2;
 constexpr double reserve_bytes_per_second = 128_MiB;
 /// Three rounds in transit keep the link busy, unless their chunks are smaller than this together.
 constexpr std::uint64_t least_transit_bytes = 2_MiB;
-
-/// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled. They start only on demand.
-std::size_t writer_count(const Job& job) {
-  return std::min(job.thread_count(), std::clamp<std::size_t>(current_cpus().size(), 4, 32));
-}
+/// A chunk this near the front of the queue is about to be sent, and is written after its round.
+constexpr std::size_t imminent_chunks = 1;
 
 }  // namespace
 
@@ -32,8 +28,7 @@ Mover::Mover(Job& job, const Conveyor& conveyor, const Planner& planner, Cargo& 
       planner_{planner},
       scout_{planner},
       next_round_{planner_.next()},
-      rounds_started_{conveyor.transport->poll()},
-      writers_{writer_count(job)} {
+      rounds_started_{conveyor.transport->poll()} {
   for (std::size_t slot = conveyor.sizing.slots; slot > 0;) free_slots_.push_back(--slot);
 }
 
@@ -43,6 +38,7 @@ Driver::State Mover::poll() {
   collect();
   start_rounds();
   read_ahead();
+  store_waiting_chunks();
   if (in_transit_.empty()) {
     return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
   }
@@ -63,17 +59,32 @@ std::shared_ptr<Mover::Load> Mover::occupy_slot(Chunk chunk) {
 }
 
 void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load,
-                   std::size_t most_tasks) {
+                   std::atomic<std::size_t>& unfinished, std::size_t most_tasks) {
   const std::span<const Piece> pieces = load->chunk.pieces;
   const std::size_t batch = divide_up(pieces.size(), most_tasks);
   const auto slot = conveyor_.pool.subspan(conveyor_.offset_of(load->slot), conveyor_.sizing.slot_bytes);
-  load->tasks = divide_up(pieces.size(), batch);
+  unfinished = divide_up(pieces.size(), batch);
   for (std::size_t at = 0; at < pieces.size(); at += batch) {
-    threads.submit([this, work, load, slot, some = pieces.subspan(at, std::min(batch, pieces.size() - at))] {
+    const auto some = pieces.subspan(at, std::min(batch, pieces.size() - at));
+    // Once the last task has counted itself off, the mover may be gone, so tasks do not refer to it.
+    threads.submit([&job = job_, &cargo = cargo_, &unfinished, work, load, slot, some] {
       // g++ 12 miscompiles the .* operator here under UBSan.
-      job_.capture([&] { std::invoke(work, cargo_, load->chunk, some, slot); });
-      if (--load->tasks == 0) job_.wake();
+      job.capture([&] { std::invoke(work, cargo, load->chunk, some, slot); });
+      if (--unfinished == 0) job.wake();
     });
+  }
+}
+
+void Mover::store(const std::shared_ptr<Load>& load) {
+  if (std::exchange(load->is_stored, true)) return;
+  submit(job_.writers(), &Cargo::store, load, load->writes, divide_up(load->chunk.bytes(), 1_MiB));
+}
+
+// What has been read but waits for the network goes to this node's disk now. If the job is interrupted, the
+// next run forwards it from there and need not read it again.
+void Mover::store_waiting_chunks() {
+  for (std::size_t position = imminent_chunks; position < read_ahead_.size(); ++position) {
+    if (read_ahead_[position]->reads == 0) store(read_ahead_[position]);
   }
 }
 
@@ -87,7 +98,7 @@ bool Mover::has_read_enough() const {
   std::uint64_t bytes = 0;
   for (const auto& load : being_written_) bytes += load->chunk.payload_bytes / width;
   for (const auto& load : read_ahead_) {
-    if (load->tasks > 0) continue;
+    if (load->reads > 0) continue;
     ++chunks;
     bytes += load->chunk.payload_bytes;
   }
@@ -102,9 +113,9 @@ bool Mover::storage_is_busy() const {
   std::uint64_t bytes = 0;
   Seconds longest{};
   for (const auto& load : read_ahead_) {
-    if (load->tasks == 0) continue;
+    if (load->reads == 0) continue;
     if (chunks++ == 0) longest = since(load->began);
-    tasks += load->tasks;
+    tasks += load->reads;
     bytes += load->chunk.payload_bytes;
   }
   if (chunks == 0) return false;
@@ -113,7 +124,7 @@ bool Mover::storage_is_busy() const {
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do,
   // and the very first has the storage to itself.
-  if (!has_read_ && read_ahead_.front()->tasks > 0) return true;
+  if (!has_read_ && read_ahead_.front()->reads > 0) return true;
   if (chunks >= 2) {
     if (bytes * read_taper * (conveyor_.sizing.grid.nodes() - 1) > scout_.bytes_from_edge()) return true;
     // More reads only hide latency. Where there is little, they take CPU time and cache from the writers.
@@ -129,8 +140,8 @@ void Mover::read_ahead() {
     scouting_ = !round.empty();
     const auto mine = std::ranges::find(round, conveyor_.node, &Chunk::reader);
     if (mine == round.end()) continue;
-    submit(job_.threads(), &Cargo::load, read_ahead_.emplace_back(occupy_slot(std::move(*mine))),
-           divide_up(job_.thread_count(), 2));
+    const auto& load = read_ahead_.emplace_back(occupy_slot(std::move(*mine)));
+    submit(job_.threads(), &Cargo::load, load, load->reads, divide_up(job_.thread_count(), 2));
   }
 }
 
@@ -151,7 +162,7 @@ void Mover::start_rounds() {
     if (free_slots_.size() + (contributes && !read_ahead_.empty() ? 1 : 0) < next_round_.size()) return;
     waiting_for_ = &Waits::read;
     // A read that failed has finished too, but is not sent.
-    if (contributes && (read_ahead_.empty() || read_ahead_.front()->tasks > 0 || job_.failed())) return;
+    if (contributes && (read_ahead_.empty() || read_ahead_.front()->reads > 0 || job_.failed())) return;
 
     Loads loads;
     for (Chunk& chunk : next_round_) {
@@ -178,13 +189,10 @@ void Mover::start(Loads loads) {
 void Mover::collect() {
   const std::uint64_t unfinished = rounds_started_ - conveyor_.transport->poll();
   for (; in_transit_.size() > unfinished; in_transit_.pop_front()) {
-    for (const auto& load : in_transit_.front()) {
-      submit(writers_, &Cargo::store, being_written_.emplace_back(load),
-             divide_up(load->chunk.bytes(), 1_MiB));
-    }
+    for (const auto& load : in_transit_.front()) store(being_written_.emplace_back(load));
   }
   std::erase_if(being_written_, [&](const auto& load) {
-    if (load->tasks > 0) return false;
+    if (load->writes > 0) return false;
     free_slots_.push_back(load->slot);
     done_bytes_ += load->chunk.payload_bytes;
     return true;

@@ -1,6 +1,7 @@
 #include "datastage/stage/reader.hpp"
 
-#include "datastage/sys/activity.hpp"
+#include <thread>
+
 #include "datastage/sys/mapping.hpp"
 
 namespace datastage {
@@ -8,12 +9,17 @@ namespace {
 
 /// The slowest storage whose single reads still end within the timeout, in bytes per second.
 constexpr double slowest_read_rate = 64_KiB;
+/// Longer than a tick of the clock that stamps files.
+constexpr std::chrono::milliseconds fine_tick{20};
+constexpr std::chrono::milliseconds coarse_tick{1020};
 constexpr std::uint32_t blocks_per_local_read = 4_MiB / block_bytes;
 
 }  // namespace
 
-SourceReader::SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout)
+SourceReader::SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout,
+                           Clock::time_point walk_end)
     : dataset_{dataset},
+      walk_end_{walk_end},
       call_bytes_{
           round_up(std::min(read_bytes, static_cast<std::uint64_t>(timeout.count() * slowest_read_rate) + 1),
                    page_bytes)} {}
@@ -32,23 +38,24 @@ std::shared_ptr<SourceFile> SourceReader::open(const Entry& entry, const std::st
 
 std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, std::span<std::byte> buffer) {
   const std::string path = source_path(dataset_.operands, entry);
-  Activity activity{"read", path};
+  // A write within the tick of the ctime that the walk saw leaves no trace, so the read must come after it.
+  if (entry.is_recent)
+    std::this_thread::sleep_until(walk_end_ + (entry.has_coarse_clock ? coarse_tick : fine_tick));
   const auto file = open(entry, path);
   buffer = buffer.first(padded_size(entry, bytes));
   std::size_t done = 0;
-  for (bool more = true; more && done < buffer.size(); activity.renew()) {
+  for (bool more = true; more && done < buffer.size();) {
     const auto part = buffer.subspan(done, std::min(call_bytes_, buffer.size() - done));
     const std::size_t count = file->read(part, bytes.begin + done);
     more = count == part.size();
     done += count;
   }
-  require_unchanged(*file, dataset_.source->prefix() + path, entry.size, entry.mtime(), done == bytes.size());
+  require_unchanged(*file, dataset_.source->prefix() + path, entry.version.state, entry.size, bytes, done);
   std::ranges::fill(buffer.subspan(done), std::byte{});
   return buffer.first(done);
 }
 
 std::span<const std::byte> read_copy(const File& copy, Range bytes, std::span<std::byte> buffer) {
-  const Activity activity{"read", copy.path()};
   return buffer.first(std::min<std::size_t>(copy.read(buffer, bytes.begin), bytes.size()));
 }
 
@@ -56,8 +63,10 @@ void hash_copy(TreeCursor& tree, const Share& share, const Span& span,
                const std::function<void(std::uint64_t, Digest)>& visit) {
   const File copy = tree.open(share.entries[span.entry].path(), O_RDONLY | O_DIRECT);
   const Range whole = share.bytes_of(span);  // Where direct I/O is refused, this gets past the cache.
-  posix_fadvise(copy.descriptor(), static_cast<off_t>(whole.begin),
-                static_cast<off_t>(round_up(whole.size(), page_bytes)), POSIX_FADV_DONTNEED);
+  copy.attempt("read", {}, [&](int file) {
+    return posix_fadvise(file, static_cast<off_t>(whole.begin),
+                         static_cast<off_t>(round_up(whole.size(), page_bytes)), POSIX_FADV_DONTNEED);
+  });
   for (std::uint32_t skip = 0; skip < span.blocks; skip += blocks_per_local_read) {
     const Span part = span.slice(skip, std::min(blocks_per_local_read, span.blocks - skip));
     const Range bytes = share.bytes_of(part);
@@ -68,6 +77,13 @@ void hash_copy(TreeCursor& tree, const Share& share, const Span& span,
             block * block_bytes + content.size() <= count ? digest_of(content) : unknown_digest);
     });
   }
+}
+
+void try_hash_copy(TreeCursor& tree, const Share& share, const Span& span,
+                   const std::function<void(std::uint64_t, Digest)>& visit) try {
+  hash_copy(tree, share, span, visit);
+} catch (const Error&) {
+  // What cannot be read is not here.
 }
 
 }  // namespace datastage

@@ -3,55 +3,119 @@
 #include <fmt/core.h>
 
 #include "datastage/stage/claim.hpp"
+#include "datastage/stage/finish.hpp"
 #include "datastage/stage/suppliers.hpp"
-#include "datastage/stage/withdrawn.hpp"
+#include "datastage/stage/survey.hpp"
 #include "datastage/sys/bits.hpp"
 
 namespace datastage {
 namespace {
 
-Record lane_record(const Cluster& cluster, const Workspace& workspace) {
-  if (!cluster.carries() || !workspace.state()) return {};
-  return {workspace.state(), static_cast<std::size_t>(cluster.local_rank)};
+/// Beyond this many new files on a node, one sync of the file system is cheaper than one for each.
+constexpr std::uint64_t most_files_synced_singly = 64;
+
+/// Collective over the world. Finds out what this node has already, and what is to go.
+History survey(const Staging& staging, Leftovers& leftovers) {
+  const Cluster& cluster = staging.job.cluster();
+  History history;
+  staging.job.step([&] {
+    if (cluster.carries())
+      history = History(staging.workspace, staging.dataset.operands, cluster.local_rank, cluster.lanes);
+  });
+  survey_entries(staging, history, leftovers);
+  survey_blocks(staging, history);
+  return history;
+}
+
+/// Collective over the world. If an earlier run was cut short, says how far it came, and returns true.
+bool announce_resumption(const Staging& staging, const History& history) {
+  const Cluster& cluster = staging.job.cluster();
+  if (cluster.world.reduced(history.has_salvage() ? 1 : 0, Reduce::max) == 0) return false;
+  const std::uint64_t bytes = staging.holdings.bytes_anywhere(
+      cluster, [&](std::uint64_t index) { return staging.holdings.held[index] != Held::nowhere; });
+  if (bytes > 0) {
+    staging.job.inform(fmt::format("datastage: resuming: {} of {} ({}%) is already there", format_size(bytes),
+                                   format_size(staging.catalog.bytes), 100 * bytes / staging.catalog.bytes));
+  }
+  return true;
+}
+
+/// Collective over the crew.
+bool may_write_few_files(const Staging& staging) {
+  std::uint64_t count = 0;
+  for (std::uint32_t index = 0; index < staging.entries().owned(); ++index) {
+    const bool may_differ = staging.entries().has_content(index) && !staging.holdings.is(index, Fact::proven);
+    if (may_differ || staging.holdings.is(index, Fact::rebuilt)) ++count;
+  }
+  return staging.job.cluster().crew->reduced(count, Reduce::sum) <= most_files_synced_singly;
+}
+
+/// Collective over the world. Moves the unfinished files that are of use into the partial tree, and notes
+/// their blocks in this run's journal. Only then are the other files and the old journals removed.
+void take_over_salvage(const Staging& staging, const History& history, PartialTree& partial) {
+  const Holdings& holdings = staging.holdings;
+  staging.job.step([&] {
+    staging.for_each_owned([&](std::uint32_t index, TreeCursor& /*published*/) {
+      const Entry& entry = staging.entries()[index];
+      if (!holdings.is(index, Fact::resumed)) return;
+      if (auto tree = history.salvage_with(entry.path())) partial.adopt(tree->at(entry.path()), entry);
+    });
+    std::vector<BlockDigest> blocks;
+    for (const Span& span : staging.share().spans) {
+      for (std::uint32_t block = 0; block < span.blocks && !holdings.is(span.entry, Fact::proven); ++block) {
+        if (holdings.held[span.index + block] == Held::nowhere) continue;
+        blocks.push_back({staging.entries()[span.entry].version, span.first_block + block,
+                          holdings.digests[span.index + block]});
+      }
+    }
+    partial.journal().append(blocks);
+  });
+  staging.job.step([&] {
+    if (staging.job.cluster().leads()) remove_tree(staging.workspace.state(), state_name::salvage);
+  });
 }
 
 /// Makes what is missing in the partial tree, but for the files that are created by their only write.
-void start_entries(const Staging& staging) {
-  const Manifest& entries = staging.share().entries;
-  std::vector<Standing>& standings = staging.holdings.standings;
-  staging.for_each_owned(
-      [&](std::uint32_t index, TreeCursor& /*published*/) {
-        const Entry& entry = entries[index];
-        if (standings[index] != Standing::missing || entries.first_name(index) != index) return;
-        if (!PartialTree::is_written_whole(entry)) staging.partial.create(entry);
-      },
-      1024);
-  std::ranges::replace(standings, Standing::missing, Standing::started);
+void start_entries(const Staging& staging, const PartialTree& partial) {
+  const Manifest& entries = staging.entries();
+  const auto start = [&](std::uint32_t index, TreeCursor& /*published*/) {
+    const bool is_missing =
+        staging.holdings.is(index, Fact::rebuilt) && !staging.holdings.is(index, Fact::resumed);
+    if (is_missing && entries.first_name(index) == index && !PartialTree::is_written_whole(entries[index])) {
+      partial.create(entries[index]);
+    }
+  };
+  staging.for_each_owned(start, 1024);
 }
 
 /// Moves what any node lacks. If a copy that a node trusted proves bad meanwhile, that takes another pass.
-void move(const Staging& staging, const Conveyor& conveyor, Tally& tally) {
+void move(const Staging& staging, PartialTree& partial, const Conveyor& conveyor, Tally& tally) {
   Job& job = staging.job;
   const Cluster& cluster = job.cluster();
-  ChunkIo io{staging, tally.volume};
+  Holdings& holdings = staging.holdings;
+  ChunkIo io{staging, partial, tally.volume};
+  bool is_first_pass = true;
   do {
-    const auto suppliers = choose_suppliers(*cluster.lane, staging.share(), staging.holdings);
+    const auto suppliers = choose_suppliers(*cluster.lane, staging.share(), holdings);
     std::optional<Planner> planner;
     job.step([&] {
-      start_entries(staging);
+      if (std::exchange(is_first_pass, false)) start_entries(staging, partial);
       planner.emplace(staging.share(), suppliers, conveyor.sizing);
     });
     Mover mover{job, conveyor, *planner, io, tally.waits};
     job.drive(mover);
-    tally.moved_bytes += cluster.world.reduced(mover.progress().total_bytes, Reduce::sum);
-  } while (cluster.world.reduced(staging.holdings.reconcile(*cluster.crew) ? 1 : 0, Reduce::sum) > 0);
+    holdings.reconcile(*cluster.crew);
+    job.step([&] { io.fill_from_old_copies(); });
+  } while (cluster.world.reduced(std::ranges::count(holdings.held, Held::nowhere), Reduce::sum) > 0);
+  tally.moved_bytes =
+      holdings.bytes_anywhere(cluster, [&](std::uint64_t index) { return holdings.arrived[index] != 0; });
 }
 
 void print_staged(const Staging& staging) {
-  const Manifest& entries = staging.share().entries;
+  const Manifest& entries = staging.entries();
   Bits copied;
   for (std::uint32_t index = 0; index < entries.owned(); ++index) {
-    copied.push_back(!is_published(staging.holdings.standings[index]));
+    copied.push_back(staging.holdings.is(index, Fact::rebuilt));
   }
   staging.job.cluster().lane->reduce(copied.words(), Reduce::bit_or);
   print_entries(staging.job, entries, [&](std::uint32_t index) -> std::string {
@@ -60,27 +124,6 @@ void print_staged(const Staging& staging) {
     return fmt::format("STAGE {} bytes={}\n", escaped(staging.workspace.target().shown_path(entry.path())),
                        entry.size);
   });
-}
-
-/// Directories are left out: whether one goes depends on what stays in it.
-void foretell_removals(Job& job, const Catalog& catalog, Workspace& workspace) {
-  Record record;
-  job.step([&] {
-    workspace.open_read_only();
-    record = lane_record(job.cluster(), workspace);
-  });
-  const std::vector<Listed> withdrawn = find_withdrawn(job, catalog, record);
-  std::vector<std::string_view> doomed;
-  job.step([&] {
-    TreeCursor published = workspace.published();
-    for (const Listed& listed : withdrawn) {
-      const EntryActivity activity{"stat", workspace.target(), listed.path};
-      if (listed.kind != Kind::directory && listed.describes(published.status(listed.path))) {
-        doomed.push_back(listed.path);
-      }
-    }
-  });
-  report_withdrawn(job, workspace.target(), "would remove", doomed);
 }
 
 }  // namespace
@@ -101,26 +144,31 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
 
     job.enter_phase("survey");
     conveyor.fit(catalog.share);
-    std::optional<PartialTree> partial;
-    std::optional<Journal> journal;
-    Record record;
-    job.step([&] {
-      partial.emplace(workspace);
-      journal.emplace(partial->directory(), cluster.local_rank);
-      record = lane_record(cluster, workspace);
-    });
     Holdings holdings{catalog.share};
-    const Staging staging{job, options, dataset, catalog, workspace, *partial, *journal, record, holdings};
-    survey(staging, std::min(conveyor.pool_bytes(), catalog.bytes / cluster.lanes));
+    const Staging staging{job, options, dataset, catalog, workspace, holdings};
+    Leftovers leftovers{staging};
+    const History history = survey(staging, leftovers);
+    const bool removes_first =
+        check_room(staging, leftovers, std::min(conveyor.pool_bytes(), catalog.bytes / cluster.lanes));
+
+    // No node refuses the run, so from here on it may change things.
+    const bool sync_each_file = may_write_few_files(staging);
+    job.step([&] {
+      if (cluster.leads()) workspace.begin();
+    });
+    std::optional<PartialTree> partial;
+    job.step([&] { partial.emplace(workspace, cluster.local_rank, sync_each_file); });
+    if (announce_resumption(staging, history)) take_over_salvage(staging, history, *partial);
+    if (options.removal == Removal::all) leftovers.remove(removes_first);
 
     job.enter_phase("move");
     conveyor.allocate();
-    move(staging, conveyor, tally);
+    move(staging, *partial, conveyor, tally);
     conveyor.transport->close();
 
     job.enter_phase("publish");
-    finish(staging);
-    job.on_failure({});
+    finish(staging, *partial, history, leftovers);
+    release(job);
     if (options.verbose) print_staged(staging);
   });
 }
@@ -139,7 +187,21 @@ void dry_run(Job& job, const Options& options, Tally& tally) {
     return fmt::format("{} -> {} ({} bytes)\n", escaped(typed_path(dataset.operands, entry)),
                        escaped(target.shown_path(entry.path())), entry.size);
   });
-  foretell_removals(job, catalog, workspace);
+
+  job.enter_phase("survey");
+  job.step([&] { workspace.open_read_only(); });
+  Holdings holdings{catalog.share};
+  const Staging staging{job, options, dataset, catalog, workspace, holdings};
+  Leftovers leftovers{staging};
+  survey(staging, leftovers);
+  leftovers.foretell();
+  leftovers.name_kept();
+  tally.moved_bytes = holdings.bytes_anywhere(
+      job.cluster(), [&](std::uint64_t index) { return holdings.held[index] == Held::nowhere; });
+  job.inform(fmt::format("datastage: would move {} of {}", format_size(tally.moved_bytes),
+                         format_size(catalog.bytes)));
+  (void)check_room(staging, leftovers, std::min(options.memory_bytes, catalog.bytes / job.cluster().lanes));
+  job.inform("datastage: the copy fits on every node");
 }
 
 // Only rank 0 prints, because a launcher may cut and mix the lines of several ranks.
@@ -160,7 +222,9 @@ void print_entries(Job& job, const Manifest& entries,
       std::vector<std::string_view> lines;
       for (const std::string& part : parts) std::ranges::copy(split(part, "\n"), std::back_inserter(lines));
       std::ranges::sort(lines);
-      for (const std::string_view line : lines) fmt::print("{}\n", line);
+      std::string text;
+      for (const std::string_view line : lines) text.append(line).push_back('\n');
+      print(text);
     });
   }
 }

@@ -29,7 +29,7 @@ Supplier winner(const Bid& least) {
 
 /// Collective over `lane`. The answer for all blocks, if all nodes hold nothing, or all hold the same.
 std::optional<Supplier> common_supplier(Comm& lane, const Holdings& holdings) {
-  const std::uint64_t held = std::ranges::count(holdings.held, 1);
+  const std::uint64_t held = holdings.held.size() - std::ranges::count(holdings.held, Held::nowhere);
   const std::uint64_t summary = digest_of(std::as_bytes(std::span{holdings.digests})) >> 1U;
   std::array most{held, holdings.held.size() - held, summary, no_bid - summary};
   lane.reduce(most, Reduce::max);
@@ -56,7 +56,8 @@ std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Hol
   for (const Span& span : share.spans) {
     const bool small = share.entries[span.entry].is_small();
     for (std::uint32_t block = 0; block < span.blocks; ++block) {
-      Bid& bid = bids.emplace_back(Bid{holdings.held[span.index + block], no_bid, no_bid, no_bid});
+      Bid& bid =
+          bids.emplace_back(Bid{holdings.held[span.index + block] != Held::nowhere, no_bid, no_bid, no_bid});
       if (const Digest digest = holdings.digests[span.index + block];
           bid.held == 1 && digest != unknown_digest) {
         const std::uint64_t lot = (position + (small ? 0 : block * block_bytes)) / lot_bytes;

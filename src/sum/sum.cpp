@@ -17,7 +17,8 @@ constexpr std::size_t names_per_batch = 65536;
 /// Up to a GiB of a file.
 struct SummedPart {
   std::string path;
-  Status expected;
+  std::uint64_t size = 0;
+  Digest state = 0;
   Range bytes;
   std::string digest;  ///< Empty if the file could not be read.
 };
@@ -38,15 +39,18 @@ class Summer {
   /// A link that staging would keep stands for the file that it leads to, as in fastmd5.
   void add(const Manifest& entries, std::uint32_t index) {
     const Entry& entry = entries[index];
-    Resolved file{source_path(dataset_.operands, entry),
-                  Status{.kind = entry.kind, .size = entry.size, .mtime = entry.mtime()}};
+    SummedPart file{source_path(dataset_.operands, entry), entry.size, entry.version.state};
     if (entry.kind == Kind::link && options_.source.links != Links::keep_all) {
-      file = resolve(*dataset_.source, "/", file.path);
+      const Resolved target = resolve(*dataset_.source, "/", file.path);
+      if (!target.status || target.status->kind != Kind::file) return;
+      file = {target.path, target.status->size,
+              state_of(dataset_.source->prefix() + target.path, *target.status)};
+    } else if (entry.kind != Kind::file) {
+      return;
     }
-    if (!file.status || file.status->kind != Kind::file) return;
 
     const std::uint32_t first = entries.first_name(index);
-    const auto parts = first == index ? queue_parts(file.path, *file.status) : hard_linked_.at(first);
+    const auto parts = first == index ? queue_parts(file) : hard_linked_.at(first);
     if (entry.link_group != 0) hard_linked_.emplace(first, parts);
     names_.push_back({typed_path(dataset_.operands, entry), parts});
     if (names_.size() >= names_per_batch) flush();
@@ -70,10 +74,10 @@ class Summer {
   }
 
  private:
-  SummedFile queue_parts(const std::string& path, const Status& status) {
+  SummedFile queue_parts(const SummedPart& file) {
     auto parts = std::make_shared<std::vector<SummedPart>>();
-    for (std::uint64_t begin = 0; begin == 0 || begin < status.size; begin += summed_bytes) {
-      parts->push_back({path, status, {begin, std::min(begin + summed_bytes, status.size)}});
+    for (std::uint64_t begin = 0; begin == 0 || begin < file.size; begin += summed_bytes) {
+      parts->emplace_back(file).bytes = {begin, std::min(begin + summed_bytes, file.size)};
     }
     for (SummedPart& part : *parts) unread_.push_back(&part);
     return parts;
@@ -90,7 +94,7 @@ class Summer {
       sum->add(buffer.first(count));
       done += count;
     }
-    require_unchanged(*file, part.path, part.expected.size, part.expected.mtime, done == part.bytes.size());
+    require_unchanged(*file, dataset_.source->prefix() + part.path, part.state, part.size, part.bytes, done);
     return sum->hex();
   }
 
@@ -113,9 +117,11 @@ void print_sums(const SumOptions& options) {
     dataset.operands[index].staged = fmt::format("/{:010}", index);
   }
   const Selection selection{options.source.excludes, std::move(dataset.listed)};
-  Inspector inspector{*dataset.source, dataset.operands, selection, {.links = options.source.links}};
+  const TreeMap map{dataset.operands, selection};
+  Inspector inspector{*dataset.source, dataset.operands, map, {.links = options.source.links}};
   const Manifest entries{walk(
-      *solo_comm(), {0}, [](const auto& work) { work(); }, threads, inspector, dataset.operands.size())};
+      *solo_comm(), {.ranks = {0}}, [](const auto& work) { work(); }, threads, inspector,
+      dataset.operands.size())};
   if (inspector.warnings.count() > 0) say(inspector.warnings.lines("datastage-sum: warning: "));
 
   Summer summer{options, dataset, threads, inspector.errors};

@@ -2,63 +2,127 @@
 
 #include <fmt/core.h>
 
+#include <deque>
 #include <mutex>
 #include <utility>
 
+#include "datastage/sys/path.hpp"
+#include "datastage/sys/proc.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
+/// Each thread has its own, so that the calls of different threads share no lock.
+struct alignas(64) ThreadCalls {
+  std::mutex mutex;
+  const Activity* current = nullptr;
+  std::uint64_t finished = 0;
+};
+
+/// Watches the machine's dirty pages on behalf of the syncs under way.
+class FlushGauge {
+ public:
+  /// When the dirty pages last fell to a new low since `sync_start`, or else `sync_start`.
+  Clock::time_point last_progress(Clock::time_point sync_start) {
+    constexpr Seconds interval{0.25};
+    if (since(sync_start) > interval && since(measured_) > interval) {
+      const Activity::Unwatched unwatched;
+      if (measured_ < sync_start) lowest_bytes_ = UINT64_MAX;
+      measured_ = Clock::now();
+      const std::uint64_t dirty = meminfo_bytes("Dirty").value_or(0) + meminfo_bytes("Writeback").value_or(0);
+      if (dirty + 1_MiB < lowest_bytes_) {
+        lowest_bytes_ = dirty;
+        fell_ = measured_;
+        ++falls;
+      }
+    }
+    return std::max(sync_start, fell_);
+  }
+
+  std::uint64_t falls = 0;
+
+ private:
+  Clock::time_point measured_;
+  Clock::time_point fell_;
+  std::uint64_t lowest_bytes_ = UINT64_MAX;
+};
+
 struct ActivityBoard {
   std::mutex mutex;
-  std::list<Activity*> oldest_first;
-  std::uint64_t finished = 0;
-} activity_board;
+  std::deque<ThreadCalls> threads;
+  std::vector<ThreadCalls*> vacant;
+  FlushGauge flush;
+};
 
-thread_local Activity* innermost_activity = nullptr;
+/// Never destroyed: threads that hang in a file system outlive main().
+ActivityBoard& activity_board() {
+  static auto* const board = new ActivityBoard;
+  return *board;
+}
+
+/// A thread's place on the board.
+struct BoardPlace {
+  BoardPlace() {
+    ActivityBoard& board = activity_board();
+    const std::lock_guard lock{board.mutex};
+    if (board.vacant.empty()) board.vacant.push_back(&board.threads.emplace_back());
+    calls = board.vacant.back();
+    board.vacant.pop_back();
+  }
+  BoardPlace(const BoardPlace&) = delete;
+  ~BoardPlace() {
+    const std::lock_guard lock{activity_board().mutex};
+    activity_board().vacant.push_back(calls);
+  }
+
+  ThreadCalls* calls;
+};
+
+ThreadCalls& own_calls() {
+  thread_local const BoardPlace place;
+  return *place.calls;
+}
+
+thread_local int unwatched_depth = 0;
 
 }  // namespace
 
-Activity::Activity(std::string_view operation, std::string_view path)
-    : operation_{operation}, path_{path}, outer_{std::exchange(innermost_activity, this)} {
-  if (outer_ != nullptr) {
-    place_ = outer_->place_;
-    renew();
-    return;
-  }
-  std::list<Activity*> node{this};
-  place_ = node.begin();
-  const std::lock_guard lock{activity_board.mutex};
-  activity_board.oldest_first.splice(activity_board.oldest_first.end(), node);
+Activity::Unwatched::Unwatched() { ++unwatched_depth; }
+Activity::Unwatched::~Unwatched() { --unwatched_depth; }
+
+Activity::Activity(std::string_view operation, std::string_view path, std::string_view name)
+    : operation_{operation}, path_{path}, name_{name} {
+  if (unwatched_depth > 0) return;
+  ThreadCalls& calls = own_calls();
+  const std::lock_guard lock{calls.mutex};
+  outer_ = std::exchange(calls.current, this);
 }
 
 Activity::~Activity() {
-  innermost_activity = outer_;
-  if (outer_ != nullptr) {
-    outer_->renew();
-    return;
-  }
-  const std::lock_guard lock{activity_board.mutex};
-  activity_board.oldest_first.erase(place_);
-  ++activity_board.finished;
-}
-
-void Activity::renew() {
-  auto& [mutex, oldest_first, finished] = activity_board;
-  const std::lock_guard lock{mutex};
-  start_ = Clock::now();
-  *place_ = this;
-  oldest_first.splice(oldest_first.end(), oldest_first, place_);
-  ++finished;
+  if (unwatched_depth > 0) return;
+  ThreadCalls& calls = own_calls();
+  const std::lock_guard lock{calls.mutex};
+  calls.current = outer_;
+  ++calls.finished;
 }
 
 Activity::Overview Activity::overview() {
-  const std::lock_guard lock{activity_board.mutex};
-  if (activity_board.oldest_first.empty()) return {activity_board.finished};
-  const Activity& oldest = *activity_board.oldest_first.front();
-  return {activity_board.finished, since(oldest.start_),
-          fmt::format("{} {}", oldest.operation_, quote(oldest.path_))};
+  ActivityBoard& board = activity_board();
+  const std::lock_guard board_lock{board.mutex};
+  Overview overview;
+  for (ThreadCalls& calls : board.threads) {
+    const std::lock_guard lock{calls.mutex};
+    overview.progress += calls.finished;
+    if (calls.current == nullptr) continue;
+    const Activity& call = *calls.current;
+    const Seconds age = since(call.operation_ == sync ? board.flush.last_progress(call.start_) : call.start_);
+    if (age < overview.longest) continue;
+    overview.longest = age;
+    overview.description = fmt::format("{} {}", call.operation_, quote(entry_path(call.path_, call.name_)));
+  }
+  overview.progress += board.flush.falls;
+  return overview;
 }
 
 }  // namespace datastage

@@ -1,6 +1,7 @@
 #include "datastage/sys/error.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -11,9 +12,27 @@
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
+namespace {
+
+bool has_file_size_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+}  // namespace
 
 Error io_error(Exit status, std::string_view operation, std::string_view path, int code) {
-  const std::string cause = std::generic_category().message(code);
+  std::string cause = std::generic_category().message(code);
+  // These would strike on any node and with any source, so they are not the fault of either.
+  if (code == EMFILE) {
+    cause += "; raise the limit on open files (ulimit -n)";
+    status = Exit::usage;
+  } else if (code == EFBIG && has_file_size_limit()) {
+    cause += "; raise the limit on file size (ulimit -f)";
+    status = Exit::usage;
+  } else if (code == ENAMETOOLONG && status == Exit::destination) {
+    status = Exit::usage;
+  }
   return {status, fmt::format("cannot {} {}: {}", operation, quote(path), cause), code};
 }
 

@@ -6,23 +6,14 @@
 #include <new>
 
 namespace datastage {
-namespace {
 
-std::span<std::byte> map(std::size_t bytes, int protection, int flags, int descriptor) {
-  if (bytes == 0) return {};
-  void* address = mmap(nullptr, bytes, protection, flags, descriptor, 0);
+Mapping::Mapping(std::size_t bytes) {
+  if (bytes == 0) return;
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) throw std::bad_alloc{};
-  return {static_cast<std::byte*>(address), bytes};
+  bytes_ = {static_cast<std::byte*>(address), bytes};
+  madvise(address, bytes, MADV_HUGEPAGE);
 }
-
-}  // namespace
-
-Mapping::Mapping(std::size_t bytes)
-    : bytes_{map(bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1)} {
-  madvise(bytes_.data(), bytes_.size(), MADV_HUGEPAGE);
-}
-
-Mapping::Mapping(int descriptor, std::size_t bytes) : bytes_{map(bytes, PROT_READ, MAP_SHARED, descriptor)} {}
 
 Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());

@@ -31,13 +31,13 @@ std::vector<char*> argv_of(const Command& command) {
   return argv;
 }
 
-pid_t spawn_command(const Command& command, const File& output, Capture capture) {
+pid_t spawn_command(const Command& command, int output, Capture capture) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const Handle<posix_spawn_file_actions_t, posix_spawn_file_actions_destroy> owner{&actions};
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   if (capture == Capture::both_streams) {
-    posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
   }
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
@@ -86,14 +86,14 @@ std::optional<Command> shell_words(std::string_view text) {
 CommandResult run_command(const Command& command, Capture capture) {
   // A file, not a pipe: a daemon that the launcher leaves behind would hold a pipe open.
   const int memory = memfd_create("output", MFD_CLOEXEC);
-  const std::string path = "/proc/self/fd/" + std::to_string(memory);
-  const File written{path, O_WRONLY | O_APPEND, Exit::usage};
-  const File read{path, O_RDONLY, Exit::usage};
+  const File read{"/proc/self/fd/" + std::to_string(memory), O_RDONLY, Exit::usage};
+  const File written{read.path(), O_WRONLY | O_APPEND, Exit::usage};
   close(memory);
 
-  running_child = spawn_command(command, written, capture);
+  written.call("run", {},
+               [&](int output) { return running_child = spawn_command(command, output, capture); });
   int status = 0;
-  written.check(waitpid(running_child, &status, 0), "wait for the command that writes");
+  if (waitpid(running_child, &status, 0) < 0) throw io_error(Exit::usage, "wait for", command.front());
   running_child = 0;
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read.read_all()};
 }

@@ -2,8 +2,23 @@
 
 #include <algorithm>
 #include <exception>
+#include <system_error>
+
+#include "datastage/sys/error.hpp"
 
 namespace datastage {
+
+std::thread start_thread(std::function<void()> work) try {
+  return std::thread{std::move(work)};
+} catch (const std::system_error&) {
+  throw Error{Exit::usage,
+              "cannot start a thread; raise the limit on processes (ulimit -u) or on memory (ulimit -v), or "
+              "start fewer ranks"};
+}
+
+ThreadPool::ThreadPool(std::size_t max_threads) : max_threads_{max_threads} {
+  threads_.push_back(start_thread([this] { serve(); }));
+}
 
 ThreadPool::~ThreadPool() {
   {
@@ -17,7 +32,13 @@ ThreadPool::~ThreadPool() {
 void ThreadPool::submit(std::function<void()> task) {
   {
     const std::lock_guard lock{mutex_};
-    if (threads_.size() < std::min(unfinished_ + 1, max_threads_)) threads_.emplace_back([this] { serve(); });
+    try {
+      if (threads_.size() <= unfinished_ && threads_.size() < max_threads_) {
+        threads_.emplace_back([this] { serve(); });
+      }
+    } catch (const std::system_error&) {
+      max_threads_ = threads_.size();
+    }
     queue_.push_back(std::move(task));
     ++unfinished_;
   }
@@ -45,7 +66,7 @@ void ThreadPool::for_runs(std::size_t count, std::size_t grain,
   std::mutex mutex;
   std::condition_variable all_done;
   std::exception_ptr failure;
-  std::size_t running = std::min((count + grain - 1) / grain, max_threads_);
+  std::size_t running = std::min((count + grain - 1) / grain, max_threads_.load());
 
   const auto take_runs = [&] {
     std::exception_ptr caught;
@@ -65,7 +86,13 @@ void ThreadPool::for_runs(std::size_t count, std::size_t grain,
 
   // The caller is one of the threads, so a small job costs no hand-over.
   const std::size_t threads = running;
-  for (std::size_t helper = 1; helper < threads; ++helper) submit(take_runs);
+  for (std::size_t helper = 1; helper < threads; ++helper) {
+    try {
+      submit(std::ref(take_runs));
+    } catch (const std::bad_alloc&) {
+      take_runs();  // Unwinding would pull this frame from under the helpers that are at work.
+    }
+  }
   if (threads > 0) take_runs();
   std::unique_lock lock{mutex};
   all_done.wait(lock, [&] { return running == 0; });

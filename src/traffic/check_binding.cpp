@@ -177,7 +177,9 @@ Exit check_binding(Job& job, const Options& options, const Binding& binding, Tal
       if (first) verdict = judge_binding(checks);
     });
   }
-  if (first) fmt::print("{}", verdict.text);
+  job.step([&] {
+    if (first) print(verdict.text);
+  });
   return static_cast<Exit>(cluster.world.reduced(static_cast<std::uint64_t>(verdict.status), Reduce::max));
 }
 

@@ -1,10 +1,11 @@
 #include "datastage/verify/verify.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 
-#include "datastage/stage/local_copy.hpp"
+#include "datastage/stage/extras.hpp"
 #include "datastage/sys/bits.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/pack.hpp"
@@ -40,18 +41,20 @@ std::string describe(const Entry& entry, const EntryMatch& copy) {
 
 class Verifier {
  public:
-  Verifier(Job& job, const Share& share, const Workspace& workspace, std::size_t shown)
+  Verifier(Job& job, const Options& options, const Share& share, const Workspace& workspace,
+           std::size_t shown)
       : differences{shown},
         extras{shown},
         job_{job},
+        options_{options},
         share_{share},
         workspace_{workspace},
         holdings_{share} {}
 
   /// Hashes this node's part of the lane's share at the source, as staging would read it.
-  void hash_source(const Options& options, const Dataset& dataset, Volume& volume) {
+  void hash_source(const Dataset& dataset, Clock::time_point walk_end, Volume& volume) {
     const std::uint64_t thread_bytes =
-        std::min(options.read_bytes, options.memory_bytes / job_.thread_count() / 2);
+        std::min(options_.read_bytes, options_.memory_bytes / job_.thread_count() / 2);
     const Sizing sizing = size_buffers(most_pool_bytes, thread_bytes, job_.cluster().lane->size());
     std::vector<Span> mine;
     Planner planner{share_, {}, sizing};
@@ -60,7 +63,7 @@ class Verifier {
       if (chunk != round.end()) std::ranges::transform(chunk->pieces, std::back_inserter(mine), &Piece::span);
     }
 
-    SourceReader reader{dataset, options.read_bytes, job_.timeout()};
+    SourceReader reader{dataset, options_.read_bytes, job_.timeout(), walk_end};
     job_.threads().for_each(mine.size(), [&](std::size_t at) {
       const Range bytes = share_.bytes_of(mine[at]);
       const auto buffer = thread_scratch(round_up(bytes.size(), page_bytes));
@@ -78,27 +81,24 @@ class Verifier {
     cluster.lane->reduce(holdings_.digests, Reduce::bit_or);
     job_.step([&] { for_each(share_.entries.owned(), &Verifier::check_entry); });
     holdings_.reconcile(*cluster.crew);
-    const std::vector<Standing> before = holdings_.standings;
     job_.step([&] { for_each(share_.spans.size(), &Verifier::check_span); });
     holdings_.reconcile(*cluster.crew);
     for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
-      if (holdings_.standings[index] != before[index]) {
+      const bool is_reported = !holdings_.is(index, Fact::comparable);
+      if (holdings_.is(index, Fact::rebuilt) && !is_reported)
         note(differences, share_.entries[index].path(), "differs in content");
-      }
     }
   }
 
-  /// Collective over the world. Each lane lists its directories, and asks all lanes about the names.
+  /// Collective over the world.
   void find_extras() {
-    job_.step([&] { for_each(share_.entries.owned(), &Verifier::list_directory); });
-    const std::vector<std::string> asked = job_.cluster().crew->all_gather(unknown_);
-    const std::vector<std::string_view> paths = unpack_texts(asked);
-    Bits known;
-    for (const std::string_view path : paths) known.push_back(share_.entries.find(path).has_value());
-    job_.cluster().crew->reduce(known.words(), Reduce::bit_or);
-    for (std::size_t at = 0; at < paths.size() && job_.cluster().leads(); ++at) {
-      if (!known[at]) note(extras, paths[at], "is extra");
-    }
+    const auto note_extra = [&](std::string_view path) {
+      if (job_.cluster().leads()) note(extras, path, "is extra");
+    };
+    for_each_extra(job_, share_.entries, workspace_, note_extra,
+                   [&](std::string_view path, const Error& error) {
+                     note(differences, path, fmt::format("is unreadable: {}", error.what()));
+                   });
   }
 
   Problems differences;
@@ -114,31 +114,32 @@ class Verifier {
                              quote(workspace_.target().shown_path(path)), what));
   }
 
+  /// Staging never opens a directory that it did not make, and cannot change a root that is not the user's.
+  [[nodiscard]] bool may_keep_its_mode(const Entry& entry, const Status& found) const {
+    if (entry.kind != Kind::directory) return false;
+    if (entry.path().empty() && found.owner != geteuid()) return true;
+    const std::uint16_t mode = mode_without_widening(found, entry.permissions(), entry.path().empty());
+    return found.mode == (options_.mode ? options_.mode->apply(mode, Kind::directory) : mode);
+  }
+
+  /// Marks the entries whose content is still to be compared.
   void check_entry(std::uint32_t index, TreeCursor& published) {
     const Entry& entry = share_.entries[index];
-    const Target& target = workspace_.target();
-    const EntryActivity activity{"stat", target, entry.path()};
     std::string finding;
     try {
       const EntryMatch copy = compare_entry(share_.entries, index, published);
-      // The root may be a scratch directory whose mode is not the user's to set.
-      if (copy.mismatch == Mismatch::mode && entry.path().empty() && below(target.path, target.state)) return;
-      finding = describe(entry, copy);
-      if (finding.empty() && entry.sparse && !holes_are_zero(entry, published)) {
-        finding = "differs in content";
-      }
+      if (copy.mismatch != Mismatch::mode || !may_keep_its_mode(entry, copy.found))
+        finding = describe(entry, copy);
     } catch (const Error& error) {
       finding = fmt::format("is unreadable: {}", error.what());
     }
-    if (finding.empty()) return;
+    if (finding.empty()) return holdings_.mark(index, Fact::comparable);
     note(differences, entry.path(), finding);
-    holdings_.distrust(index);
   }
 
   void check_span(std::uint32_t at, TreeCursor& published) {
     const Span& span = share_.spans[at];
-    if (!is_published(holdings_.standings[span.entry])) return;
-    const EntryActivity activity{"read", workspace_.target(), share_.entries[span.entry].path()};
+    if (!holdings_.is(span.entry, Fact::comparable)) return;
     bool same = true;
     try {
       hash_copy(published, share_, span, [&](std::uint64_t index, Digest digest) {
@@ -148,36 +149,14 @@ class Verifier {
     } catch (const Error& error) {
       note(differences, share_.entries[span.entry].path(), fmt::format("is unreadable: {}", error.what()));
     }
-    if (!same) holdings_.distrust(span.entry);
-  }
-
-  void list_directory(std::uint32_t index, TreeCursor& published) {
-    const Entry& entry = share_.entries[index];
-    if (entry.kind != Kind::directory) return;
-    const Target& target = workspace_.target();
-    const std::string shown = target.shown_path(entry.path());
-    Activity activity{"list", shown};
-    if (published.status(entry.path()).value_or(Status{}).kind != Kind::directory) return;
-    std::string names;
-    try {
-      published.open(entry.path(), O_PATH).list([&](std::string_view name) {
-        const std::string path = joined(entry.path(), name);
-        activity.renew();
-        if (!share_.entries.find(path) && target.path + path != target.state) pack(names, path);
-      });
-    } catch (const Error& error) {
-      note(differences, entry.path(), fmt::format("is unreadable: {}", error.what()));
-    }
-    const std::lock_guard lock{mutex_};
-    unknown_ += names;
+    if (!same) holdings_.mark(span.entry, Fact::rebuilt);
   }
 
   Job& job_;
+  const Options& options_;
   const Share& share_;
   const Workspace& workspace_;
   Holdings holdings_;
-  std::mutex mutex_;
-  std::string unknown_;
 };
 
 /// Collective over the world. Returns whether every copy is right.
@@ -216,10 +195,10 @@ bool verify(Job& job, const Options& options, Tally& tally) {
 
   job.enter_phase("verify");
   job.set_subject(workspace.target().shown);
-  Verifier verifier{job, catalog.share, workspace, findings_shown(options, job.cluster())};
+  Verifier verifier{job, options, catalog.share, workspace, findings_shown(options, job.cluster())};
   job.step([&] {
     workspace.open_read_only();
-    verifier.hash_source(options, dataset, tally.volume);
+    verifier.hash_source(dataset, catalog.walk_end, tally.volume);
   });
   verifier.compare();
   verifier.find_extras();

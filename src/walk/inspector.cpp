@@ -1,12 +1,10 @@
 #include "datastage/walk/inspector.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <climits>
 
-#include "datastage/sys/activity.hpp"
-#include "datastage/sys/hash.hpp"
-#include "datastage/sys/pack.hpp"
 #include "datastage/walk/link_text.hpp"
 
 namespace datastage {
@@ -15,64 +13,82 @@ namespace {
 /// Leaves room for the few bytes that the private tree puts before a path.
 constexpr std::size_t longest_path = PATH_MAX - 16;
 
-std::uint16_t staged_mode(const Status& status) {
-  return status.mode & ~(status.kind == Kind::directory ? S_ISUID : S_ISUID | S_ISGID);
+std::uint16_t without_set_id(std::uint16_t mode, Kind kind) {
+  return mode & ~(kind == Kind::directory ? S_ISUID : S_ISUID | S_ISGID);
 }
 
-/// Hosts number a mount differently, so it is identified by the path of its root instead.
-std::uint64_t identify_volume(Source& source, std::string_view file, std::uint64_t device) {
-  std::string_view root = file;
-  while (!root.empty() && source.status(joined(parent_of(root), "")).device == device) root = parent_of(root);
-  // An overlay file system may give a file another device than its directory.
-  return root == file ? 0 : digest_of(root);
-}
+bool may_give_to(gid_t group) { return geteuid() == 0 || group == getegid() || group_member(group) != 0; }
 
 }  // namespace
+
+Inspector::Inspector(Source& source, const std::vector<Operand>& operands, const TreeMap& map,
+                     WalkRules rules)
+    : source_{source},
+      operands_{operands},
+      map_{map},
+      rules_{std::move(rules)},
+      operands_overlap_{operands_overlap(operands)} {}
 
 void Inspector::noting_errors(const std::function<void()>& work) {
   try {
     work();
   } catch (const Error& error) {
     if (error.status() != Exit::source) throw;
-    errors.add(rules_.host + error.what());
+    errors.add((rules_.host.empty() ? "" : rules_.host + ": ") + error.what());
   }
 }
 
-/// False for what merely lies on the way to a listed path.
-bool Inspector::is_chosen(const Spot& spot) const { return selection_.covers(map_.within_operand(spot)); }
-
 void Inspector::inspect_operand(std::uint32_t operand, Findings& out) {
-  const Spot root{operand, operands_[operand].staged};
+  Spot root{.operand = operand, .staged = operands_[operand].staged, .reach = rules_.reach};
   if (map_.excludes(root, operands_[operand].kind == Kind::directory)) return;
   noting_errors([&] {
     const std::string& path = operands_[operand].real;
-    const Activity activity{"stat", path};
     const Status status = source_.status(path);
+    root.way = ways_.to(path);
     add(root, status, out, status.kind == Kind::link ? source_.read_link(path) : "");
   });
 }
 
-void Inspector::list(const Spot& folder, const std::function<void(std::string_view)>& visit) {
-  if (!is_chosen(folder)) {
-    std::ranges::for_each(selection_.listed_in(map_.within_operand(folder)), visit);
-    return;
+Listing Inspector::list(const Spot& folder, const std::function<void(std::string_view)>& visit) {
+  if (!map_.is_chosen(folder)) {
+    std::ranges::for_each(map_.listed_in(folder), visit);
+    return {.is_empty = false};
   }
-  noting_errors([&] {
-    const std::string path = map_.real_path(folder);
-    Activity activity{"list", path};
-    source_.list(path, [&](std::string_view name) {
-      activity.renew();
+  Listing listing;
+  try {
+    source_.list(map_.real_path(folder), [&](std::string_view name) {
+      listing.is_empty = false;
+      if (map_.excludes({folder.operand, joined(folder.staged, name)}, false)) return;
+      listing.chosen_names += digest_of(name);
       visit(name);
     });
-  });
+  } catch (const Error&) {
+    listing.is_empty = false;
+    noting_errors([] { throw; });
+  }
+  return listing;
+}
+
+void Inspector::confirm_empty(const Spot& folder, std::string_view other_host) {
+  if (list(folder, [](std::string_view /*name*/) {}).chosen_names == 0) return;
+  errors.add(fmt::format("{}: {} is empty, but it is not on {}; is a mount missing?", other_host,
+                         quote(location_of(folder)), rules_.host));
+}
+
+bool Inspector::has_changed(const Folder& folder, const Listing& listing) {
+  if (!map_.is_chosen(folder.spot)) return false;
+  const auto status = source_.status_if_present(map_.real_path(folder.spot));
+  if (!status || status->kind != Kind::directory) return true;
+  if (state_of(location_of(folder.spot), *status) == folder.state) return false;
+  return list(folder.spot, [](std::string_view /*name*/) {}).chosen_names != listing.chosen_names;
 }
 
 void Inspector::inspect(const Spot& folder, std::string_view name, Findings& out) {
-  Spot spot{folder.operand, joined(folder.staged, name), folder.detours};
-  if (map_.excludes(spot, false)) return;
+  Spot spot = folder;
+  spot.staged = joined(folder.staged, name);
+  if (!map_.is_chosen(folder) && map_.excludes(spot, false)) return;
   noting_errors([&] {
     const std::string path = map_.real_path(spot);
-    const Activity activity{"stat", path};
     if (spot.staged.size() > longest_path) throw io_error(Exit::source, "stage", path, ENAMETOOLONG);
     const Status status = source_.status(path);
     if (status.kind == Kind::link) return inspect_link(folder, std::move(spot), status, out);
@@ -83,80 +99,111 @@ void Inspector::inspect(const Spot& folder, std::string_view name, Findings& out
 void Inspector::inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out) {
   const std::string path = map_.real_path(link);
   const std::string text = source_.read_link(path);
-  const Links rule = is_chosen(link) ? rules_.links : Links::follow_all;
+  const Links rule = map_.is_chosen(link) ? rules_.links : Links::follow_all;
   if (rule == Links::keep_all) return add(std::move(link), status, out, text);
+  if (rule == Links::follow_outward && belongs_to_a_root_tree(source_, map_.operand(link), text)) {
+    return add(std::move(link), status, out, text);
+  }
 
   const std::string shown = fmt::format("link {} -> {}", quote(source_.prefix() + path), quote(text));
   const Resolved target = resolve(source_, parent_of(path), text);
   if (rule == Links::follow_outward) {
-    if (const auto kept = text_within_tree(source_, map_, folder, text, target)) {
+    if (const auto kept = text_to_keep(source_, map_, folder, text, target)) {
       if (!target.status) warnings.add("keeping the dangling " + shown);
       return add(std::move(link), status, out, *kept);
     }
   }
-  follow(std::move(link), shown, target, out);
-}
-
-void Inspector::follow(Spot link, const std::string& shown, const Resolved& target, Findings& out) {
   if (!target.status) {
     throw Error{Exit::source,
                 "cannot follow the dangling " + shown + "; -P keeps it, and --exclude leaves it out"};
   }
   if (target.status->kind == Kind::directory && map_.excludes(link, true)) return;
 
-  link.detours.push_back({link.staged, std::string{parent_of(map_.real_path(link))}, target.path});
+  link.detours.push_back({link.staged, std::string{parent_of(path)}, target.path});
+  refuse_endless_copy(link, shown, target);
+  link.way = ways_.to(target.path);
+  add(std::move(link), *target.status, out);
+}
+
+void Inspector::refuse_endless_copy(const Spot& link, const std::string& shown,
+                                    const Resolved& target) const {
   const auto target_holds = [&](std::string_view path) {
-    return is_chosen(link) && below(target.path, path).has_value();
+    return map_.is_chosen(link) && below(target.path, path).has_value();
   };
   if (std::ranges::any_of(link.detours, target_holds, &Detour::from)) {
     throw Error{Exit::source, fmt::format("cycle: the {} leads back to {}", shown, quote(target.path))};
   }
-  if (rules_.copy) {
-    const std::string copy = *rules_.copy + map_.operand(link).staged;
-    if (target_holds(copy) || below(copy, target.path)) {
-      throw Error{Exit::usage, fmt::format("cannot copy {} onto or into itself: the {} leads to the copy",
-                                           quote(map_.operand(link).typed), shown)};
-    }
+  if (!rules_.copy) return;
+  const std::string copy = *rules_.copy + map_.operand(link).staged;
+  if (target_holds(copy) || below(copy, target.path)) {
+    throw Error{Exit::usage, fmt::format("cannot copy {} onto or into itself: the {} leads to the copy",
+                                         quote(map_.operand(link).typed), shown)};
   }
-  add(std::move(link), *target.status, out);
 }
 
 void Inspector::add(Spot spot, const Status& status, Findings& out, std::string_view link_text) {
-  if (status.kind != Kind::directory && !is_chosen(spot)) {
-    throw io_error(Exit::source, "find listed names in", map_.real_path(spot), ENOTDIR);
-  }
-  if (status.kind == Kind::special) {
-    return warnings.add(fmt::format("skipping the special file {}", quote(map_.real_path(spot))));
-  }
-  const Entry entry{.mtime_seconds = status.mtime.seconds,
-                    .mtime_nanoseconds = static_cast<std::uint32_t>(status.mtime.nanoseconds),
-                    .operand = spot.operand,
-                    .mode = rules_.mode.value_or(staged_mode(status)),
-                    .kind = status.kind};
-  if (status.kind == Kind::file) return add_file(entry, spot, status, out);
-  entry.append_to(out.entries, spot.staged, link_text);
-  if (status.kind == Kind::directory) out.folders.push_back(std::move(spot));
-}
-
-void Inspector::add_file(Entry entry, const Spot& spot, const Status& status, Findings& out) {
   const std::string path = map_.real_path(spot);
-  source_.check_readable(path, status);
-  entry.size = status.size;
-  // One rank looks up all operands, and must not have to read them all.
-  if (!map_.within_operand(spot).empty()) entry.finder = rules_.finder;
-  if (status.names > 1) entry.link_group = link_group(path, status);
-  entry.sparse = !entry.is_small() && status.allocated_bytes < status.size;
-  std::vector<Range> data;
-  if (entry.sparse) data = blocks_covering(source_.open(path, Caching::buffered)->data_ranges(status.size));
-  entry.append_to(out.entries, spot.staged, spot.detours.empty() ? "" : path, data);
+  if (status.kind != Kind::directory && !map_.is_chosen(spot)) {
+    throw io_error(Exit::source, "find listed names in", path, ENOTDIR);
+  }
+  if (status.kind == Kind::special) return warnings.add("skipping the special file " + quote(path));
+  Entry entry{.mtime_seconds = status.mtime.seconds,
+              .mtime_nanoseconds = static_cast<std::uint32_t>(status.mtime.nanoseconds),
+              .operand = spot.operand,
+              .kind = status.kind};
+  if (status.kind == Kind::link) return entry.append_to(out.entries, spot.staged, link_text);
+
+  const Permissions in_source = effective_permissions(source_, path, status);
+  const Permissions in_copy = permissions_of_copy(spot, status, in_source);
+  entry.mode = in_copy.mode;
+  entry.group = in_copy.group;
+  if (status.kind == Kind::file) {
+    // One rank looks up all operands, and must not have to read them all.
+    if (!map_.within_operand(spot).empty()) entry.finder = rules_.finder;
+    const std::vector<Range> data = files_.examine(path, status, spot.way.ancestry, entry);
+    return entry.append_to(out.entries, spot.staged, spot.detours.empty() ? "" : path, data);
+  }
+
+  entry.append_to(out.entries, spot.staged);
+  spot.way.ancestry = spot.way.ancestry_inside(status);
+  // The copy of a directory guards what it holds, unless it may end up with other permissions than these.
+  if (operands_overlap_ || (spot.staged.empty() && rules_.root_is_foreign)) {
+    spot.way.audience = spot.way.audience.surely_past(in_source);
+  } else {
+    spot.way.audience = {};
+    spot.reach = spot.reach.possibly_past(in_copy);
+  }
+  const bool may_change_unseen = status.ctime.nanoseconds == 0 && is_recent(status.ctime);
+  const Digest state = may_change_unseen ? 0 : state_of(source_.prefix() + path, status);
+  out.folders.push_back({std::move(spot), state});
 }
 
-std::uint64_t Inspector::link_group(const std::string& path, const Status& status) {
-  const std::lock_guard lock{mutex_};
-  if (!volumes_.contains(status.device)) {
-    volumes_[status.device] = identify_volume(source_, path, status.device);
+Permissions Inspector::permissions_of_copy(const Spot& spot, const Status& status, Permissions in_source) {
+  Permissions copy = in_source;
+  std::string_view reason = "its ACL is not copied";
+  const auto narrow_to = [&](Permissions narrower, std::string_view why) {
+    if (narrower.mode != copy.mode) reason = why;
+    copy = narrower;
+  };
+  if (!spot.way.audience.includes(spot.reach)) {
+    narrow_to(limited_to(spot.way.audience, copy), "not everyone can reach the source");
   }
-  return digest_of(packed(status.inode, status.ctime), volumes_[status.device]) | 1U;
+  if (copy.depend_on_group() && !may_give_to(copy.group)) {
+    narrow_to(copy.without_group(), "you are not in its group");
+  }
+
+  const auto final_mode = [&](std::uint16_t mode) {
+    mode = without_set_id(mode, status.kind);
+    return rules_.mode ? rules_.mode->apply(mode, status.kind) : mode;
+  };
+  copy.mode = final_mode(copy.mode);
+  if (copy.mode != final_mode(status.mode)) {
+    narrowed.add(fmt::format("{} gets mode {:04o}, not {:04o}, because {}", quote(location_of(spot)),
+                             copy.mode, final_mode(status.mode), reason));
+  }
+  const bool is_as_typed = rules_.mode && rules_.mode->is_octal();
+  if (is_as_typed || !copy.depend_on_group() || !may_give_to(copy.group)) copy.group = any_group;
+  return copy;
 }
 
 }  // namespace datastage

@@ -1,9 +1,33 @@
 #include "datastage/walk/link_text.hpp"
 
+#include <elf.h>
+
+#include <array>
 #include <filesystem>
 
 namespace datastage {
 namespace {
+
+/// Every node has its own, with the same content.
+constexpr std::array system_directories{"/bin",       "/etc",         "/lib",      "/lib32",
+                                        "/lib64",     "/proc",        "/sbin",     "/sys",
+                                        "/usr/bin",   "/usr/include", "/usr/lib",  "/usr/lib32",
+                                        "/usr/lib64", "/usr/libexec", "/usr/sbin", "/usr/share"};
+
+bool is_in_the_system(std::string_view path) {
+  return std::ranges::any_of(system_directories,
+                             [&](const char* root) { return below(root, path).has_value(); });
+}
+
+/// A program may look for its libraries beside its real path, so a copy of it alone might not start.
+bool is_program(Source& source, const Resolved& target) {
+  if (!target.status || target.status->kind != Kind::file || (target.status->mode & S_IXUSR) == 0)
+    return false;
+  std::array<char, SELFMAG> magic{};
+  const auto count =
+      source.open(target.path, Caching::buffered)->read(std::as_writable_bytes(std::span{magic}), 0);
+  return std::string_view{magic.data(), count} == ELFMAG;
+}
 
 std::string relative_text(const std::string& staged_directory, const std::string& staged_target) {
   return std::filesystem::path{"/root" + staged_target}.lexically_relative("/root" + staged_directory);
@@ -28,20 +52,40 @@ bool works_as_written(const TreeMap& map, const Spot& folder, std::string_view t
   return true;
 }
 
+/// The entry that `text` names, which may be a further link.
+Resolved first_stop(Source& source, const std::string& directory, const std::string& text,
+                    const Resolved& target) {
+  const std::string_view name = name_of(text);
+  if (target.links_crossed == 0 || !is_proper_name(name)) return target;
+  const Resolved parent = resolve(source, directory, text.substr(0, text.size() - name.size()));
+  return {joined(parent.path, name), target.status};
+}
+
 }  // namespace
 
-std::optional<std::string> text_within_tree(Source& source, const TreeMap& map, const Spot& folder,
-                                            const std::string& text, const Resolved& target) {
-  auto staged = map.staged_path(folder, target);
-  if (!staged) return std::nullopt;
-  if (works_as_written(map, folder, text, target)) return text;
+bool belongs_to_a_root_tree(Source& source, const Operand& operand, std::string_view text) {
+  if (!text.starts_with('/') || below(operand.real, text)) return false;
+  return std::ranges::all_of(std::array{"etc", "usr"}, [&](const char* name) {
+    const auto status = source.status_if_present(joined(operand.real, name));
+    return status && status->kind == Kind::directory;
+  });
+}
+
+std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, const Spot& folder,
+                                        const std::string& text, const Resolved& target) {
+  if (target.stops_midway || works_as_written(map, folder, text, target)) return text;
 
   // A link to a link still names that link, as "libz.so -> /lib/libz.so.1" should.
-  if (const std::string_view name = name_of(text); target.links_crossed > 0 && is_proper_name(name)) {
-    const Resolved parent = resolve(source, map.real_path(folder), text.substr(0, text.size() - name.size()));
-    if (auto named = map.staged_path(folder, {joined(parent.path, name), target.status})) staged = named;
+  const Resolved named = first_stop(source, map.real_path(folder), text, target);
+  for (const Resolved& stop : {named, target}) {
+    if (const auto staged = map.staged_path(folder, stop)) return relative_text(folder.staged, *staged);
   }
-  return relative_text(folder.staged, *staged);
+  if (!target.status) return text;
+  const bool is_mounted = source.prefix().empty();
+  if (!is_mounted ||
+      !(is_in_the_system(named.path) || is_in_the_system(target.path) || is_program(source, target)))
+    return std::nullopt;
+  return text.starts_with('/') ? text : named.path;
 }
 
 }  // namespace datastage

@@ -5,15 +5,12 @@
 #include <filesystem>
 
 #include "datastage/source/connect.hpp"
-#include "datastage/sys/activity.hpp"
 #include "datastage/sys/pack.hpp"
 #include "datastage/walk/walk.hpp"
 
 namespace datastage {
-namespace {
 
 Operand look_up(Source& source, const std::string& typed, Links links) {
-  const Activity activity{"stat", typed};
   if (typed.empty()) throw io_error(Exit::source, "stat", typed, ENOENT);
   const std::string path = locate(typed).path;
   const std::string_view name = name_of(without_final_slashes(path));
@@ -28,6 +25,8 @@ Operand look_up(Source& source, const std::string& typed, Links links) {
   if (!found.status) throw io_error(Exit::source, "stat", typed, found.through_file ? ENOTDIR : ENOENT);
   return {typed, nameless ? "" : joined("", name), {}, found.path, found.status->kind};
 }
+
+namespace {
 
 std::vector<Operand> look_up_all(Source& source, const std::vector<std::string>& typed, Links links,
                                  ThreadPool& threads) {
@@ -45,33 +44,66 @@ std::vector<Operand> look_up_all(Source& source, const std::vector<std::string>&
   return operands;
 }
 
-/// A line of --files-from as a path below the operand; "/" for the operand itself.
-std::string listed_path(std::string_view line, const Operand& operand, const std::string& typed_path) {
-  using std::filesystem::path;
-  const std::string normal =
-      (line.starts_with('/') ? path{line} : path{operand.real} / line).lexically_normal();
-  for (const std::string& root : {operand.real, path{typed_path}.lexically_normal().string()}) {
-    if (const auto rest = below(root, normal)) return rest->empty() ? "/" : std::string{*rest};
-  }
-  throw Error{Exit::usage,
-              fmt::format("--files-from lists {}, which is outside {}", quote(line), quote(operand.typed))};
+/// To rsync, "/./" marks where the part of a path begins that is to be copied.
+Error cut_mark_in(std::string_view line) {
+  return {Exit::usage,
+          fmt::format("--files-from lists {}; datastage does not cut a path at /./ as rsync does, "
+                      "so name the part before it as SOURCE",
+                      quote(line))};
 }
 
-std::string listed_paths(std::string_view list, const std::vector<Operand>& operands) {
+/// Turns the lines of --files-from into paths below the operand.
+class ListedPaths {
+ public:
+  ListedPaths(Source& source, const Operand& operand) : source_{source}, operand_{operand} {}
+
+  /// "/" for the operand itself.
+  std::string path_of(std::string_view line) {
+    const std::size_t mark = line.find("/./");
+    if (mark != std::string_view::npos && mark + 3 < line.size()) {
+      if (const auto before = within(line.substr(0, mark)); before && !before->empty())
+        throw cut_mark_in(line);
+    }
+    const auto rest = within(line);
+    if (rest) return rest->empty() ? "/" : *rest;
+    throw Error{Exit::usage, fmt::format("--files-from lists {}, which is outside {}", quote(line),
+                                         quote(operand_.typed))};
+  }
+
+ private:
+  std::optional<std::string> within(std::string_view line) {
+    const std::string path = (std::filesystem::path{operand_.real} / line).lexically_normal();
+    for (const std::string& alias : aliases_) {
+      if (const auto rest = below(alias, path)) return std::string{*rest};
+    }
+    for (std::string_view above = path; !above.empty(); above = parent_of(above)) {
+      if (resolve(source_, "/", above).path != operand_.real) continue;
+      aliases_.emplace_back(above);
+      return std::string{without_final_slashes(path.substr(above.size()))};
+    }
+    return std::nullopt;
+  }
+
+  Source& source_;
+  const Operand& operand_;
+  std::vector<std::string> aliases_{operand_.real};  ///< Paths that are known to lead to the operand.
+};
+
+std::string listed_paths(Source& source, std::string_view list, const std::vector<Operand>& operands) {
   if (operands.size() > 1 || operands.front().kind != Kind::directory) {
     throw Error{Exit::usage, "--files-from chooses from one SOURCE directory, or stands in for all SOURCEs"};
   }
-  const auto [prefix, typed_path] = locate(operands.front().typed);
+  const std::string prefix = source.prefix();
+  ListedPaths listed{source, operands.front()};
   std::string paths;
   for (std::string_view line : listed_names(list)) {
     if (line.starts_with(prefix + '/')) line.remove_prefix(prefix.size());
-    paths += listed_path(line, operands.front(), typed_path) + '\0';
+    paths += listed.path_of(line) + '\0';
   }
   return paths;
 }
 
 std::string read_list(const std::string& path) {
-  const Activity activity{"read", path};
   std::string list = File{path == "-" ? "/dev/stdin" : path, O_RDONLY, Exit::usage}.read_all();
   if (list.starts_with("\xFF\xFE") || list.starts_with("\xFE\xFF")) {
     throw Error{Exit::usage, fmt::format("{} is UTF-16; save it as UTF-8", quote(path))};
@@ -99,16 +131,16 @@ Dataset open_dataset(const SourceOptions& options, ThreadPool& threads) {
   const std::string list = options.files_from ? read_list(*options.files_from) : "";
   std::vector<std::string> typed = options.operands;
   if (typed.empty()) {
-    for (const std::string_view line : listed_names(list)) typed.emplace_back(line);
+    for (const std::string_view line : listed_names(list)) {
+      if (line.find("/./", 2) != std::string_view::npos) throw cut_mark_in(line);
+      typed.emplace_back(line);
+    }
   }
   const std::string prefix = common_prefix(typed);
-  Dataset dataset;
-  {
-    const Activity activity{"connect to", prefix};
-    dataset.source = connect(prefix);
-  }
+  Dataset dataset{connect(prefix)};
   dataset.operands = look_up_all(*dataset.source, typed, options.links, threads);
-  if (options.files_from && !options.operands.empty()) dataset.listed = listed_paths(list, dataset.operands);
+  if (options.files_from && !options.operands.empty())
+    dataset.listed = listed_paths(*dataset.source, list, dataset.operands);
 
   for (Operand& operand : dataset.operands) {
     if (typed.size() > 1) operand.staged = operand.name;
@@ -137,7 +169,6 @@ Dataset join_dataset(std::string_view description) {
   std::string ticket;
   std::string listed;
   unpack(prefix, ticket, listed);
-  const Activity activity{"connect to", prefix};
   Dataset dataset{join(prefix, ticket)};
   if (!listed.empty()) dataset.listed = std::move(listed);
   while (!unpack.empty()) {

@@ -15,9 +15,14 @@ void Problems::add(std::string message) {
   keep(std::move(message));
 }
 
+void Problems::clear() {
+  count_ = 0;
+  first_.clear();
+}
+
 void Problems::keep(std::string message) {
-  first_.insert(std::ranges::upper_bound(first_, message), std::move(message));
-  if (first_.size() > kept_) first_.pop_back();
+  first_.insert(std::move(message));
+  if (first_.size() > kept_) first_.erase(std::prev(first_.end()));
 }
 
 void Problems::combine(Comm& comm) {

@@ -14,13 +14,6 @@ namespace {
 
 constexpr std::size_t most_links_crossed = 40;  // As in Linux.
 
-std::optional<Status> status_if_present(Source& source, const std::string& path) try {
-  return source.status(path);
-} catch (const Error& error) {
-  if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
-  return std::nullopt;
-}
-
 Error link_cycle(const std::vector<std::string>& links) {
   std::string cycle = quote(links.front());
   for (auto link = links.begin() + 1; link != links.end(); ++link) {
@@ -46,15 +39,17 @@ Resolved resolve(Source& source, std::string_view directory, std::string_view te
   std::optional<Status> status;
   bool exists = true;
   bool through_file = false;
+  bool stops_midway = false;
   for (turn_to(text); !ahead.empty();) {
     const std::string name = std::move(ahead.back());
     ahead.pop_back();
     through_file |= status && status->kind != Kind::directory;
     exists &= !through_file;
+    stops_midway |= !exists && !is_proper_name(name);
     if (name == ".") continue;
     path = name == ".." ? std::string{parent_of(path)} : joined(path, name);
     status.reset();
-    if (exists && name != "..") exists = (status = status_if_present(source, path)).has_value();
+    if (exists && name != "..") exists = (status = source.status_if_present(path)).has_value();
     if (status && status->kind == Kind::link) {
       const std::string link = std::exchange(path, std::string{parent_of(path)});
       links.push_back(source.prefix() + link);
@@ -65,7 +60,7 @@ Resolved resolve(Source& source, std::string_view directory, std::string_view te
   }
   if (path.empty()) path = "/";
   if (exists && !status) status = source.status(path);
-  return {path, exists ? status : std::nullopt, static_cast<int>(links.size()), through_file};
+  return {path, exists ? status : std::nullopt, static_cast<int>(links.size()), through_file, stops_midway};
 }
 
 }  // namespace datastage

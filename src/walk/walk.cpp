@@ -10,25 +10,29 @@ namespace datastage {
 namespace {
 
 constexpr std::size_t entry_blob_bytes = 1_MiB;
+/// How often a tree is walked if it changes meanwhile.
+constexpr int most_walks = 3;
 
 void pack_folder(std::string& out, const Spot& folder) {
-  pack(out, folder.operand, folder.staged, folder.detours.size());
+  pack(out, folder.operand, folder.staged, folder.way, folder.reach, folder.detours.size());
   for (const Detour& detour : folder.detours) pack(out, detour.staged, detour.from, detour.real);
 }
 
 Spot unpack_folder(Unpacker& unpack) {
   Spot folder;
   std::size_t detours = 0;
-  unpack(folder.operand, folder.staged, detours);
+  unpack(folder.operand, folder.staged, folder.way, folder.reach, detours);
   folder.detours.resize(detours);
   for (Detour& detour : folder.detours) unpack(detour.staged, detour.from, detour.real);
   return folder;
 }
 
-/// One rank's part of a walk. A batch is a folder and a few of its names, packed: one thread's task.
+/// One rank's part of a walk. A batch is one thread's task: a folder and a few of its names, packed. A folder
+/// that seemed empty makes a batch with no names, for another node to confirm.
 class Walker {
  public:
-  Walker(ThreadPool& threads, Inspector& inspector) : threads_{threads}, inspector_{inspector} {}
+  Walker(const Walkers& walkers, ThreadPool& threads, Inspector& inspector)
+      : walkers_{walkers}, threads_{threads}, inspector_{inspector} {}
 
   void inspect_operands(std::size_t count) {
     threads_.for_each(count, [&](std::size_t operand) {
@@ -39,26 +43,32 @@ class Walker {
   }
 
   void list_folders() {
-    const std::deque<Spot> folders = std::exchange(folders_, {});
+    const std::deque<Folder> folders = std::exchange(folders_, {});
     threads_.for_each(folders.size(), [&](std::size_t index) { list(folders[index]); });
   }
 
   /// Collective over `comm`. Numbers the batches of all ranks, and gives each walker an equal run of them.
   /// Returns false if there are none.
-  bool deal(Comm& comm, const std::vector<int>& walkers) {
+  bool deal(Comm& comm) {
+    const std::vector<int>& walkers = walkers_.ranks;
     const auto me = std::ranges::find(walkers, comm.rank()) - walkers.begin();
-    std::vector<std::uint64_t> counts(walkers.size() + 1);
-    counts[me] = batches_.size();
-    counts.back() = names_;
+    std::vector<std::uint64_t> counts(walkers.size() + 2);
+    const auto batch_counts = std::span{counts}.first(walkers.size());
+    std::uint64_t& names = counts[walkers.size()];
+    std::uint64_t& unconfirmed_bytes = counts.back();
+    if (!batches_.empty()) batch_counts[me] = batches_.size();
+    names = names_;
+    unconfirmed_bytes = unconfirmed_.size();
     comm.reduce(counts, Reduce::sum);
-    if (counts.back() > max_entries) {
+    if (names > max_entries) {
       throw Error{Exit::usage,
                   fmt::format("the source has more than {} entries; stage it in parts", max_entries)};
     }
-    const std::uint64_t total = std::reduce(counts.begin(), counts.end() - 1);
-    if (total == 0) return false;
+    const std::uint64_t total = std::reduce(batch_counts.begin(), batch_counts.end());
+    if (total == 0 && unconfirmed_bytes == 0) return false;
 
     std::vector<std::string> parts(comm.size());
+    if (walkers_.confirmer) parts[*walkers_.confirmer] = std::exchange(unconfirmed_, {});
     for (auto number = std::reduce(counts.begin(), counts.begin() + me); !batches_.empty(); ++number) {
       pack(parts[walkers[number * walkers.size() / total]], batches_.front());
       batches_.pop_front();
@@ -75,26 +85,42 @@ class Walker {
       const Spot folder = unpack_folder(unpack);
       std::string_view names;
       unpack(names);
+      if (names.empty()) {
+        std::string_view host;
+        unpack(host);
+        return inspector_.confirm_empty(folder, host);
+      }
       Findings findings;
       for (const std::string_view name : split(names, "/")) inspector_.inspect(folder, name, findings);
       keep(std::move(findings));
     });
   }
 
+  /// Notes the directories whose names have changed since they were listed. An entry that was moved during
+  /// the walk may have been seen in neither place.
+  void find_changes(Problems& changes) {
+    threads_.for_each(listed_.size(), [&](std::size_t index) {
+      const auto& [folder, listing] = listed_[index];
+      if (!inspector_.has_changed(folder, listing)) return;
+      changes.add(fmt::format("{} keeps changing while it is listed; stage it once it is complete",
+                              quote(inspector_.location_of(folder.spot))));
+    });
+  }
+
   std::deque<std::string> take_entries() { return std::move(entries_); }
 
  private:
-  void list(const Spot& folder) {
+  void list(const Folder& folder) {
     std::deque<std::string> batches;
     std::string names;
     std::uint64_t count = 0;
     std::uint64_t in_batch = 0;
     const auto end_batch = [&] {
       if (std::exchange(in_batch, 0) == 0) return;
-      pack_folder(batches.emplace_back(), folder);
+      pack_folder(batches.emplace_back(), folder.spot);
       pack(batches.back(), std::exchange(names, {}));
     };
-    inspector_.list(folder, [&](std::string_view name) {
+    const Listing listing = inspector_.list(folder.spot, [&](std::string_view name) {
       threads_.check_cancelled();
       names.append(name).push_back('/');
       // Short batches keep many threads busy on a small directory; long ones cost less on a large one.
@@ -104,6 +130,13 @@ class Walker {
 
     const std::lock_guard lock{mutex_};
     names_ += count;
+    listed_.emplace_back(folder, listing);
+    if (listing.is_empty && walkers_.confirmer) {
+      std::string batch;
+      pack_folder(batch, folder.spot);
+      pack(batch, std::string_view{}, inspector_.host());
+      pack(unconfirmed_, batch);
+    }
     std::ranges::move(batches, std::back_inserter(batches_));
   }
 
@@ -116,10 +149,13 @@ class Walker {
     std::ranges::move(findings.folders, std::back_inserter(folders_));
   }
 
+  const Walkers& walkers_;
   ThreadPool& threads_;
   Inspector& inspector_;
   std::mutex mutex_;
-  std::deque<Spot> folders_;
+  std::deque<Folder> folders_;
+  std::deque<std::pair<Folder, Listing>> listed_;
+  std::string unconfirmed_;  ///< Batches for the confirmer.
   std::deque<std::string> batches_;
   std::vector<std::string> dealt_;
   std::deque<std::string> entries_;
@@ -128,22 +164,32 @@ class Walker {
 
 }  // namespace
 
-std::deque<std::string> walk(Comm& comm, const std::vector<int>& walkers, const RunStep& step,
-                             ThreadPool& threads, Inspector& inspector, std::size_t operand_count) {
-  Walker walker{threads, inspector};
-  step([&] {
-    if (comm.rank() == walkers.front()) walker.inspect_operands(operand_count);
-    walker.list_folders();
-  });
-  while (walker.deal(comm, walkers)) {
+std::deque<std::string> walk(Comm& comm, const Walkers& walkers, const RunStep& step, ThreadPool& threads,
+                             Inspector& inspector, std::size_t operand_count) {
+  for (int walks = 1;; ++walks) {
+    Walker walker{walkers, threads, inspector};
     step([&] {
-      walker.inspect_batches();
+      if (comm.rank() == walkers.ranks.front()) walker.inspect_operands(operand_count);
       walker.list_folders();
     });
+    while (walker.deal(comm)) {
+      step([&] {
+        walker.inspect_batches();
+        walker.list_folders();
+      });
+    }
+
+    // A directory that could not be listed would be reported twice.
+    Problems changes;
+    if (comm.reduced(inspector.errors.count(), Reduce::sum) == 0) {
+      step([&] { walker.find_changes(walks < most_walks ? changes : inspector.errors); });
+    }
+    const bool again = walks < most_walks && comm.reduced(changes.count(), Reduce::sum) > 0;
+    for (Problems* problems : {&inspector.errors, &inspector.warnings, &inspector.narrowed}) {
+      again ? problems->clear() : problems->combine(comm);
+    }
+    if (!again) return walker.take_entries();
   }
-  inspector.errors.combine(comm);
-  inspector.warnings.combine(comm);
-  return walker.take_entries();
 }
 
 Error unreadable(const Problems& errors) {

@@ -93,6 +93,7 @@ def play(seed, root):
     if dice.random() < 0.7 or len(warm) == nodes:
         remove(dice.choice(sorted(source.iterdir())))
         grow(source, dice, 6)
+        make_tree(source, {"last": 1})  # --delete refuses a source with no files.
     versions.append(snapshot(source, attributes=False))
 
     rule, statuses = FAULTS[name]
@@ -100,7 +101,7 @@ def play(seed, root):
                        calls=int(200 * dice.random() ** 2), few=dice.randrange(4),
                        polite=dice.choice([2, 15]))
     timeout = 1 if name in STALLS else 60
-    run = stage(cluster, source, "--timeout", timeout, "-b", "1M", rules=[rule], status=None)
+    run = stage(cluster, source, "--delete", "--timeout", timeout, "-b", "1M", rules=[rule], status=None)
     run.assert_all_ended()
     struck = any(event.action not in ("start", "count") for event in run.events())
     if run.status == 0:
@@ -115,7 +116,7 @@ def play(seed, root):
         assert node not in warm or versions[0].keys() & versions[1].keys() <= found.keys(), "lost an entry"
 
     cluster = lay_out(root / "nodes", nodes, dice)
-    stage(cluster, source)
+    stage(cluster, source, "--delete")
     assert_staged(cluster, source)
     return "failed cleanly" if run.status != 0 else "harmless" if struck else "not reached"
 

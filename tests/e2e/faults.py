@@ -53,6 +53,14 @@ class Run:
         wait_until(lambda: self.events(action) or self.process.poll() is not None)
         return self.events(action)[0]
 
+    def go_on(self):
+        """Ends the action "wait"."""
+        Path(f"{self.log}.go").touch()
+        return self
+
+    def files_read(self):
+        return {os.path.relpath(event.path, self.source) for event in self.events("count")}
+
     def source_bytes(self):
         """As requested: the last read of a large file is rounded up to a page."""
         return sum(event.bytes for event in self.events("count"))
@@ -96,10 +104,9 @@ def flip_byte(path, offset=0):
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def rot(node, name, offset=0):
-    """Damages a copy as a failing disk would: nothing says that it was touched after the run."""
-    flip_byte(node / "data" / name, offset)
-    os.utime(node / STATE / "record", ns=(0, time.time_ns()))
+def rot(node, name):
+    """A rule under which a copy reads back damaged, as from a failing disk, though nobody has touched it."""
+    return f"call=pread path={node}/data/{name} do=flip"
 
 
 def assert_staged(cluster, source):
@@ -108,6 +115,12 @@ def assert_staged(cluster, source):
     for node in cluster.nodes:
         assert sorted(os.listdir(node)) == [STATE, "data"], node.name
         assert sorted(os.listdir(node / STATE)) == ["lock", "record"], node.name
+
+
+def assert_unpublished(cluster):
+    """No copy. What the run has finished may wait in the state directory."""
+    for node in cluster.nodes:
+        assert set(os.listdir(node)) <= {STATE}, node.name
 
 
 def assert_untouched(cluster):

@@ -135,8 +135,8 @@ def test_absolute_links_resolve_in_the_container_and_never_on_the_host(daos, tmp
     assert (tmp_path / "copy" / "outward").read_bytes() == b"words"
 
     (root / "train" / "host").symlink_to(root / "shared" / "vocabulary")
-    result = run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "other", env=daos.env(), status=3)
-    assert f"dangling link '{URI}/train/host'" in result.stderr
+    result = run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "other", env=daos.env())
+    assert f"dangling link '{URI}/train/host'" in result.stderr and (tmp_path / "other/host").is_symlink()
 
 
 @pytest.mark.parametrize("meeting", ["readdir=7", "read=4"])

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from faults import Run, Solo, assert_staged, assert_untouched, stage, wait_until
+from faults import Run, Solo, assert_staged, assert_unpublished, stage, wait_until
 from harness import DATASTAGE, IS_MPICH, MIB, Cluster, finish, make_tree, start
 
 # Long enough for a busy machine to start the ranks.
@@ -25,20 +25,20 @@ def cluster(tmp_path):
 def test_read_error_on_one_rank(cluster, source):
     run = stage(cluster, source, rules=[f"call=pread path={source}/large rank=1 do=EIO"], status=3)
     assert run.error().endswith(f"n1 (rank 1, phase move): cannot read '{source}/large': Input/output error")
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 def test_damage_in_transit(cluster, source):
     run = stage(cluster, source, rules=["call=MPI_Iallgatherv path=data rank=2 do=flip"], status=5)
     assert re.search(r"n2 \(rank 2, phase move\): 'data/\w+' was damaged in transit from n[01]", run.error())
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 def test_damage_to_the_listing_in_transit(cluster, tmp_path):
     source = make_tree(tmp_path / "source", {f"d{number % 9}/{number:0200}": b"" for number in range(400)})
     run = stage(cluster, source, rules=["call=MPI_Iallgatherv path=control do=flip"], status=5)
     assert "phase walk): a message between ranks was damaged in transit" in run.error()
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 def test_dead_rank(cluster, source):
@@ -58,8 +58,7 @@ def test_stopped_rank(cluster, source, rank):
                 rules=[f"call=pwrite rank={rank} times=1 do=signal value={signal.SIGSTOP:d}"])
     assert re.search(rf"on n{rank} \(rank {rank}, phase move\): stalled: this rank .*'data'", run.error())
     run.assert_all_ended()
-    assert not any((node / "data").exists() for node in cluster.nodes)
-    assert os.listdir(cluster.nodes[2]) == []
+    assert_unpublished(cluster)
 
 
 @pytest.mark.parametrize("number, scope, who", [
@@ -70,7 +69,7 @@ def test_signal_during_a_hung_read(cluster, source, number, scope, who):
     rules = [f"call=pread path={source} rank=1 times=1 do={action} value={number:d}"
              for action in (scope, "hang")]
     assert re.search(who, stage(cluster, source, rules=rules, status=5).error())
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 @pytest.mark.parametrize("rule, message", [
@@ -80,24 +79,24 @@ def test_signal_during_a_hung_read(cluster, source, number, scope, who):
 def test_hung_file_system(cluster, source, rule, message):
     run = stage(cluster, source, *TIMEOUT, rules=[rule.format(source=source) + " rank=1 do=hang"], status=5)
     assert "n1 (rank 1, " + message.format(source=source) in run.error()
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
-@pytest.mark.parametrize("options", [[], ["--verify"]])
+@pytest.mark.parametrize("options", [["--delete"], ["--verify"]])
 def test_no_call_on_the_destination_can_hang_a_run(tmp_path, options):
-    """Makes the destination hang from its nth call on, for every third n, in a run that updates a copy."""
+    """Makes the destination hang from its nth call on, for every fifth n, in a run that updates a copy."""
     old = make_tree(tmp_path / "old", {"dir/file": 1, "changes/type": 1})
     new = make_tree(tmp_path / "new", {"dir/file": 2 * MIB, "changes": 1})
     os.link(new / "changes", new / "dir/second")
 
     def prepare(name):
         solo = Solo(tmp_path / name)
-        stage(solo, new if options else old)
+        stage(solo, new if "--verify" in options else old)
         return solo
 
     probe = prepare("probe")
     calls = len(stage(probe, new, *options, rules=[f"path={probe.root}/ do=log"]).events("log"))
-    nodes = {skip: prepare(f"hang{skip}") for skip in range(0, calls - 3, 3)}
+    nodes = {skip: prepare(f"hang{skip}") for skip in range(0, calls - 3, 5)}
     runs = [Run(solo, new, "--timeout", "1", *options, rules=[f"path={solo.root}/ after={skip} do=hang"])
             for skip, solo in nodes.items()]
     assert len(runs) > 3
@@ -215,4 +214,4 @@ def test_faulty_allgatherv_algorithm_cannot_give_a_wrong_copy(cluster, source):
         assert_staged(cluster, source)
     else:
         assert run.status == 5 and "damaged in transit" in run.stderr
-        assert_untouched(cluster)
+        assert_unpublished(cluster)

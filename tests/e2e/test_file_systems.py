@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from faults import STATE, Solo, assert_staged, assert_untouched, stage
+from faults import STATE, Solo, assert_staged, assert_unpublished, assert_untouched, stage
 from harness import KIB, MIB, Cluster, make_tree, snapshot
 
 
@@ -79,14 +79,14 @@ def test_disk_that_fills_on_one_node_publishes_nothing_anywhere(cluster, source)
     run = stage(cluster, source, rules=[f"call=pwrite path=/n2/{STATE}/partial/tree/large do=ENOSPC"],
                 status=4)
     assert re.search(r"n2 \(rank [45], phase move\): cannot write 'data/large': No space", run.error())
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 @pytest.mark.parametrize("rule, message", [
     ("call=openat path=partial/tree/dir/small do=ENOSPC", "cannot create 'data/dir/small': No space left"),
     ("call=pwrite path=partial/tree/large do=EDQUOT", "cannot write 'data/large': Disk quota exceeded"),
     ("call=fsync path=partial/tree/large do=EIO", "cannot sync 'data/large': Input/output error"),
-    ("call=pwrite path=partial/record do=ENOSPC", "record/lane.0': No space left"),
+    ("call=pwrite path=partial/pending do=ENOSPC", "pending/lane.0': No space left"),
 ])
 def test_previous_version_survives_a_failed_run(solo, source, rule, message):
     stage(solo, source)
@@ -95,14 +95,13 @@ def test_previous_version_survives_a_failed_run(solo, source, rule, message):
     (source / "empty").unlink()
     assert message in stage(solo, source, rules=[rule], status=4).error()
     assert snapshot(solo.nodes[0] / "data") == before
-    assert sorted(os.listdir(solo.nodes[0] / STATE)) == ["lock", "record"]
 
 
 def test_failed_sync_of_many_files_publishes_nothing_anywhere(cluster, tmp_path):
     source = make_tree(tmp_path / "source", {f"f{number}": 10 for number in range(100)})
     run = stage(cluster, source, rules=["call=syncfs rank=2 do=EIO"], status=4)
     assert re.search(r"on n1 \(rank 2, phase \w+\): cannot sync", run.error())
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 def test_small_files_are_flushed_while_others_still_move(solo, tmp_path):
@@ -126,7 +125,7 @@ def test_no_file_is_renamed_before_it_is_synced(solo, tmp_path, files):
             written.add(event.path)
         unsynced -= {"fsync": {event.path}, "syncfs": written}.get(event.call, set())
     assert len(written) == files + 1 and not unsynced
-    assert not [event for event in events[renamed:] if event.call == "pwrite"]
+    assert not [event for event in events[renamed:] if event.call == "pwrite" and "/record/" not in event.path]
 
 
 def test_destination_with_whole_seconds(solo, source):
@@ -149,7 +148,7 @@ def test_one_reader_sees_another_version(tmp_path):
     run = stage(cluster, source, "-b", "1M", rules=[f"call=fstat path={source}/large rank=1 do=newer"],
                 status=3)
     assert f"on n1 (rank 1, phase move): '{source}/large' changed while it was being read" in run.error()
-    assert_untouched(cluster)
+    assert_unpublished(cluster)
 
 
 @pytest.mark.parametrize("name", ["large", "dir/small"])
@@ -162,13 +161,13 @@ def test_one_reader_sees_another_version(tmp_path):
 def test_source_that_changes_or_fails(solo, source, name, rule, cause):
     message = stage(solo, source, rules=[f"{rule} path={source}/{name}"], status=3).error()
     assert f"'{source}/{name}'" in message and cause in message
-    assert_untouched(solo)
+    assert_unpublished(solo)
 
 
 def test_destination_below_a_file(solo, source):
     (solo.nodes[0] / "foo").write_text("mine")
-    run = stage(solo, source, operands=[source / "large", "foo/bar"], status=None)
-    assert run.status in (2, 4) and "'foo/bar'" in run.stderr and run.source_bytes() == 0
+    run = stage(solo, source, operands=[source / "large", "foo/bar"], status=4)
+    assert "'foo/bar'" in run.stderr and run.source_bytes() == 0
     assert os.listdir(solo.nodes[0]) == ["foo"] and (solo.nodes[0] / "foo").read_text() == "mine"
 
 

@@ -80,17 +80,18 @@ def test_links_inside_a_followed_directory_obey_the_same_rule(shared):
     assert snapshot(out / "far") == snapshot(shared / "outside/o")
 
 
-@pytest.mark.parametrize("text, kept", [("gone", "gone"), ("{shared}/src/sub/gone/x", "sub/gone/x")])
-def test_a_dangling_link_that_points_inside_is_kept_with_a_warning(shared, text, kept):
+@pytest.mark.parametrize("text, kept", [
+    ("gone", "gone"), ("{shared}/src/sub/gone/x", "sub/gone/x"), ("../gone", "../gone"),
+    ("{shared}/src/f/..", "{shared}/src/f/.."), ("{shared}/src/gone/..", "{shared}/src/gone/..")])
+def test_a_dangling_link_is_kept_with_a_warning(shared, text, kept):
     (shared / "src/link").symlink_to(text.format(shared=shared))
     assert "cannot follow the dangling link" in stage(shared, "-L", status=3)[0]
     warnings, copy = stage(shared)
     assert f"warning: keeping the dangling link '{shared}/src/link'" in warnings
-    assert os.readlink(copy / "link") == kept
+    assert os.readlink(copy / "link") == kept.format(shared=shared) and not (copy / "link").exists()
 
 
 @pytest.mark.parametrize("links, message", [
-    ({"src/link": "../gone"}, "dangling link '{0}/src/link' -> '../gone'"),
     ({"src/link": "link"}, "cycle of symbolic links: '{0}/src/link' -> '{0}/src/link'"),
     ({"src/a": "b", "src/b": "a"}, "cycle of symbolic links: '{0}/src/a' -> '{0}/src/b' -> '{0}/src/a'"),
     ({"src/up": ".."}, "cycle: the link '{0}/src/up' -> '..' leads back to '{0}'"),

@@ -172,7 +172,7 @@ def test_buffer_and_thread_settings_do_not_change_the_copy(source, options):
     ("--memory 512", "--memory takes a size from 2.0 MiB"),
     ("-n 0", "--num-threads takes a whole number from 1"),
     ("-n many", "not 'many'"),
-    ("--chmod u+x", "an octal mode"),
+    ("--chmod u+q", "an octal mode"),
     ("--dryrun", "did you mean --dry-run?"),
     ("--Verfy", "did you mean --verify?"),
     ("--threads=4", "did you mean --num-threads?"),

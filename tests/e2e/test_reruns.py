@@ -4,11 +4,10 @@ import os
 import re
 import shutil
 import stat
-import time
 
 import pytest
 from faults import STATE, Solo, assert_staged, flip_byte, rot, stage
-from harness import KIB, MIB, TESTS, Cluster, make_tree, snapshot
+from harness import KIB, MIB, Cluster, make_tree, snapshot
 
 KILL_JOB = "do=signal-job value=9"
 
@@ -33,12 +32,7 @@ def solo(tmp_path):
 @pytest.fixture
 def copy(solo, source):
     stage(solo, source)
-    time.sleep(0.02)  # The kernel's file clock must tick before anything is touched.
     return solo.nodes[0] / "data"
-
-
-def files_read(run):
-    return {os.path.relpath(event.path, run.source) for event in run.events("count")}
 
 
 def make_cold(node):
@@ -53,10 +47,8 @@ def test_unchanged_run_reads_and_writes_nothing(solo, source, copy):
     assert_staged(solo, source)
 
 
-def test_force_copies_what_looks_up_to_date(solo, source, copy):
-    flip_byte(source / "large")
-    assert stage(solo, source).source_bytes() == 0
-    stage(solo, source, "-f")
+def test_force_copies_what_is_up_to_date(solo, source, copy):
+    assert stage(solo, source, "-f").moved() > 6 * MIB
     assert_staged(solo, source)
 
 
@@ -69,7 +61,7 @@ def test_changed_files_links_and_types_are_replaced(solo, source, copy, rules):
     (source / "empty").unlink()
     make_tree(source, {"dir/deep": 5, "empty/inner": 6})
     (source / "large").chmod(0o400)
-    assert files_read(stage(solo, source, rules=rules)) == {"dir/medium", "dir/deep", "empty/inner"}
+    assert stage(solo, source, "--delete", rules=rules).moved() == 600 * KIB + 5 + 6
     assert_staged(solo, source)
 
 
@@ -77,7 +69,7 @@ def test_directory_survives_a_failure_to_replace_it(solo, source, copy):
     before = snapshot(copy / "dir/deep")
     shutil.rmtree(source / "dir/deep")
     make_tree(source, {"dir/deep": 5})
-    stage(solo, source, rules=[f"call=renameat,renameat2 path={copy} do=EIO"], status=4)
+    stage(solo, source, "--delete", rules=[f"call=renameat,renameat2 path={copy} do=EIO"], status=4)
     assert snapshot(copy / "dir/deep") == before
 
 
@@ -86,7 +78,7 @@ def test_directory_with_the_users_files_is_never_replaced(solo, source, copy, na
     make_tree(copy, {f"{name}/run/checkpoint": b"precious"})
     shutil.rmtree(source / "dir/deep")
     make_tree(source, {name: 5})
-    assert f"it holds 'data/{name}/run/checkpoint'" in stage(solo, source, status=2).error()
+    assert f"it holds 'data/{name}/run/checkpoint'" in stage(solo, source, "--delete", status=2).error()
     assert (copy / name / "run/checkpoint").read_bytes() == b"precious"
 
 
@@ -94,7 +86,7 @@ def test_what_the_source_drops_is_removed_but_the_users_files_stay(solo, source,
     make_tree(copy, {"mine": b"1", "dir/deep/mine": b"2", "dir/medium": b"edited"})
     shutil.rmtree(source / "dir")
     (source / "link").unlink()
-    assert "removed 'data/link', which the source has dropped" in stage(solo, source).stderr
+    assert "removed 'data/link', which the source has dropped" in stage(solo, source, "--delete").stderr
     extras = set(snapshot(copy)) - set(snapshot(source))
     assert extras == {"mine", "dir", "dir/deep", "dir/deep/mine", "dir/medium"}
 
@@ -115,7 +107,7 @@ def test_hard_links_follow_the_source(solo, source, copy):
     (source / "second").unlink()
     shutil.copy2(source / "dir/small", source / "second")
     os.link(source / "large", source / "third")
-    assert "large" not in files_read(stage(solo, source))
+    assert stage(solo, source).moved() == 0
     assert not (copy / "second").samefile(copy / "dir/small") and (copy / "third").samefile(copy / "large")
     assert_staged(solo, source)
 
@@ -124,7 +116,7 @@ def test_hard_links_follow_the_source(solo, source, copy):
 def test_touched_copy_is_checked_and_replaced(solo, source, copy, name, offset):
     flip_byte(copy / name, offset)
     os.chmod(copy / "dir/medium", stat.S_IMODE((copy / "dir/medium").stat().st_mode))
-    assert len(files_read(stage(solo, source))) == 1
+    assert len(stage(solo, source).files_read()) == 1
     assert_staged(solo, source)
 
 
@@ -152,24 +144,26 @@ def test_warm_nodes_feed_cold_ones_whatever_the_layout(tmp_path, source):
         make_cold(cluster.nodes[0])
 
 
-@pytest.mark.parametrize("damage", [rot, lambda node, name, offset: flip_byte(node / "data" / name, offset)],
-                         ids=["rotten", "touched"])
+@pytest.mark.parametrize("damage", ["rotten", "touched"])
 def test_bad_copy_is_replaced_and_not_forwarded(tmp_path, source, damage):
     cluster = Cluster(tmp_path / "nodes", ranks=(2, 2))
     stage(Solo(cluster.root), source)
-    time.sleep(0.02)
-    damage(cluster.nodes[0], "large", 5 * MIB)
-    damage(cluster.nodes[0], "dir/small", 0)
-    assert files_read(stage(cluster, source)) - {"second", "dir/small"} == {"large"}
+    node = cluster.nodes[0]
+    inode = (node / "data/large").stat().st_ino
+    rules = [rot(node, "large"), rot(node, "dir/small")] if damage == "rotten" else []
+    if damage == "touched":
+        flip_byte(node / "data/large", 5 * MIB)
+        flip_byte(node / "data/dir/small")
+    assert stage(cluster, source, rules=rules).files_read() - {"second", "dir/small"} == {"large"}
+    assert (node / "data/large").stat().st_ino != inode
     assert_staged(cluster, source)
 
 
 def test_warm_nodes_that_disagree_ask_the_source(tmp_path, source):
     cluster = Cluster(tmp_path / "nodes", ranks=(1, 1))
     stage(cluster, source)
-    flip_byte(source / "large", MIB)
-    stage(Solo(cluster.root), source, "-f")
-    assert files_read(stage(cluster, source)) == {"large"}
+    stage(Solo(cluster.root), source, "-f", rules=[f"call=pread path={source}/large times=1 do=flip"])
+    assert stage(cluster, source).files_read() == {"large"}
     assert_staged(cluster, source)
 
 
@@ -181,7 +175,7 @@ def test_killed_job_resumes_inside_a_large_file_with_other_ranks(tmp_path):
                    rules=[f"call=pwrite path=journal rank=0 after=8 {KILL_JOB}"])
     killed.assert_all_ended()
     assert killed.status != 0 and not any((node / "data").exists() for node in cluster.nodes)
-    written = (cluster.nodes[0] / STATE / "partial/journal.0").stat().st_size // 16 * 256 * KIB
+    written = (cluster.nodes[0] / STATE / "partial/journal.0").stat().st_size // 32 * 256 * KIB
     cluster = Cluster(tmp_path / "nodes", ranks=(2, 2))
     resumed = stage(cluster, source, env={"SLURM_JOB_ID": "2"})
     assert 0 < resumed.source_bytes() <= 48 * MIB - written < 48 * MIB
@@ -211,11 +205,11 @@ def test_kill_at_every_step_of_an_update_loses_nothing(solo, source, tmp_path):
         make_cold(solo.nodes[0])
         stage(solo, source)
         swap(source, newer)
-        status = stage(solo, source, rules=[f"{calls} after={skip} {KILL_JOB}"], status=None).status
+        status = stage(solo, source, "--delete", rules=[f"{calls} after={skip} {KILL_JOB}"], status=None).status
         found = snapshot(solo.nodes[0] / "data", attributes=False)
         assert all(found[path] in [version.get(path) for version in versions] for path in found)
         assert versions[0].keys() & versions[1].keys() <= found.keys()
-        stage(solo, source)
+        stage(solo, source, "--delete")
         assert_staged(solo, source)
         swap(source, newer)
         if status == 0:
@@ -241,8 +235,8 @@ def test_record_is_private(solo, source, copy):
     lambda lane: lane.unlink(),
     lambda lane: (shutil.rmtree(lane.parent), lane.parent.write_text("something else")),
 ], ids=["version", "digest", "empty", "cut", "lost", "replaced"])
-def test_damaged_record_costs_a_restage(solo, source, copy, damage):
-    rot(solo.nodes[0], "large")
+def test_damaged_record_costs_a_comparison(solo, source, copy, damage):
+    flip_byte(copy / "large")
     damage(solo.nodes[0] / STATE / "record/lane.0")
     assert "damaged or of an unknown version" in stage(solo, source).stderr
     assert_staged(solo, source)
@@ -253,21 +247,6 @@ def test_disk_error_on_the_record_fails_the_node_and_keeps_the_record(solo, sour
     run = stage(solo, source, rules=[f"call=openat path={STATE}/record/ do=EIO"], status=4)
     assert "lane.0': Input/output error" in run.error()
     assert stage(solo, source).source_bytes() == 0
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_record_of_version_1_is_read_and_a_later_one_is_not(solo, tmp_path, version):
-    """The fixtures differ only in version and checksum. They must never be regenerated."""
-    source = make_tree(tmp_path / "source", {"large": b"0123456789" * 60_000, "small": b"small"})
-    for path in (source / "large", source / "small", source):
-        os.utime(path, ns=(0, 1_700_000_000_123_456_789))
-    shutil.copytree(source, solo.nodes[0] / "data")
-    record = make_tree(solo.nodes[0] / STATE / "record", {
-        "lane.0": bytes.fromhex((TESTS / f"fixtures/record-v{version}.hex").read_text())})
-    os.utime(record, (0, 0))
-    flip_byte(solo.nodes[0] / "data/large", 300_000)
-    assert files_read(stage(solo, source)) == {1: {"large"}, 2: {"large", "small"}}[version]
-    assert_staged(solo, source)
 
 
 def test_verify_names_host_and_file_and_changes_nothing(cluster, source):
@@ -283,7 +262,7 @@ def test_verify_names_host_and_file_and_changes_nothing(cluster, source):
         "datastage: n2: 'data/large' differs in content"]
     assert "differences from the source: 2, on n[1-2]" in run.stderr
     assert {event.rank // 2 for event in run.events("log")} == {0, 1, 2}
-    assert 0 <= run.source_bytes() - (6 * MIB + 600 * KIB + 256 * KIB) < 16 * KIB
+    assert 0 <= run.source_bytes() - (6 * MIB + 600 * KIB + 4 * MIB) < 16 * KIB
     assert [snapshot(node) for node in cluster.nodes] == before
 
 

@@ -75,7 +75,7 @@ def test_a_hard_linked_file_is_read_once(tree):
 
 
 def test_an_unreadable_entry_fails_the_run_but_spares_the_other_lines(tree):
-    (tree / "broken").symlink_to("../gone")
+    (tree / "broken").symlink_to("broken")
     result = run(SUM, "data", status=3)
     assert "broken" in result.stderr and len(result.stdout.splitlines()) == len(SIZES)
     assert "'gone': No such file" in run(SUM, "gone", status=3).stderr

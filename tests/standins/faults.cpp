@@ -12,7 +12,9 @@
 //   value   the action's argument
 //
 // FAULTS_LOG names a file that gets "PID RANK CALL ACTION BYTES PATH" for each action and each new process.
+// The action "wait" lasts until there is a file of that name with ".go" added.
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -138,6 +140,7 @@ class FaultyCall {
     if (action == "delay") usleep(value * 1000);
     if (action == "truncate") syscall(SYS_truncate, path_.c_str(), value);
     while (action == "hang") pause();
+    while (action == "wait" && !std::filesystem::exists(variable("FAULTS_LOG") + ".go")) usleep(1000);
     for (int code = 1; code <= EHWPOISON; ++code) {
       if (strerrorname_np(code) != nullptr && action == strerrorname_np(code)) error_ = code;
     }
@@ -151,9 +154,8 @@ class FaultyCall {
 
 /// "short" halves a transfer; "align" refuses one that is not aligned to `value`.
 template <typename Buffer>
-ssize_t faulty_transfer(const char* name, ssize_t (*next)(int, Buffer, size_t, off_t), int file,
+ssize_t faulty_transfer(const FaultyCall& call, ssize_t (*next)(int, Buffer, size_t, off_t), int file,
                         Buffer buffer, size_t bytes, off_t offset) {
-  const FaultyCall call{name, file, "", bytes};
   if (call.fails()) return -1;
   const FaultRule* align = call.wants("align");
   if (align && (reinterpret_cast<std::uintptr_t>(buffer) | bytes | offset) % align->number("value") != 0) {
@@ -192,12 +194,11 @@ MAY_FAIL(ftruncate, (int file, off_t size) noexcept, (file, size), file)
 MAY_FAIL(fallocate, (int file, int mode, off_t at, off_t size), (file, mode, at, size), file)
 MAY_FAIL(fchmod, (int file, mode_t mode) noexcept, (file, mode), file)
 MAY_FAIL(posix_fadvise, (int file, off_t at, off_t size, int advice) noexcept, (file, at, size, advice), file)
-MAY_FAIL(mkdir, (const char* name, mode_t mode) noexcept, (name, mode), AT_FDCWD, name)
 MAY_FAIL(mkdirat, (int at, const char* name, mode_t mode) noexcept, (at, name, mode), at, name)
 MAY_FAIL(unlinkat, (int at, const char* name, int flags) noexcept, (at, name, flags), at, name)
 MAY_FAIL(symlinkat, (const char* text, int at, const char* name) noexcept, (text, at, name), at, name)
-MAY_FAIL(fstatat, (int at, const char* name, struct stat* status, int flags) noexcept,
-         (at, name, status, flags), at, name)
+MAY_FAIL(fchownat, (int at, const char* name, uid_t owner, gid_t group, int flags) noexcept,
+         (at, name, owner, group, flags), at, name)
 MAY_FAIL(linkat, (int from, const char* old, int at, const char* name, int flags) noexcept,
          (from, old, at, name, flags), at, name)
 MAY_FAIL(renameat, (int from, const char* old, int at, const char* name) noexcept, (from, old, at, name), at,
@@ -218,21 +219,42 @@ int openat(int at, const char* name, int flags, ...) {
   return call.fails() ? -1 : NEXT(openat)(at, name, flags, mode);
 }
 
+/// "flip" damages a bit of what was read.
 ssize_t pread(int file, void* into, size_t bytes, off_t offset) {
-  return faulty_transfer("pread", NEXT(pread), file, into, bytes, offset);
+  const FaultyCall call{"pread", file, "", bytes};
+  const ssize_t count = faulty_transfer(call, NEXT(pread), file, into, bytes, offset);
+  if (count > 0 && call.wants("flip")) *static_cast<char*>(into) ^= 1;
+  return count;
 }
 
 ssize_t pwrite(int file, const void* from, size_t bytes, off_t offset) {
-  return faulty_transfer("pwrite", NEXT(pwrite), file, from, bytes, offset);
+  return faulty_transfer({"pwrite", file, "", bytes}, NEXT(pwrite), file, from, bytes, offset);
 }
 
-/// "larger" and "newer" show this rank another version of the file.
-int fstat(int file, struct stat* status) noexcept {
-  const FaultyCall call{"fstat", file};
-  if (call.fails() || NEXT(fstat)(file, status) < 0) return -1;
-  if (call.wants("larger")) ++status->st_size;
-  if (call.wants("newer")) ++status->st_mtim.tv_sec;
+/// The call is "fstat" for an open file and "fstatat" for a name. "larger", "smaller" and "newer" show this
+/// rank another version of a file, "whole-seconds" is a coarse clock, and "renumber" a mount with other inode
+/// numbers.
+int statx(int at, const char* name, int flags, unsigned fields, struct statx* status) noexcept {
+  const FaultyCall call{*name == '\0' ? "fstat" : "fstatat", at, name};
+  if (call.fails() || NEXT(statx)(at, name, flags, fields, status) < 0) return -1;
+  if (call.wants("larger")) ++status->stx_size;
+  if (call.wants("smaller")) --status->stx_size;
+  if (call.wants("newer")) ++status->stx_mtime.tv_sec;
+  if (call.wants("whole-seconds")) status->stx_mtime.tv_nsec = status->stx_ctime.tv_nsec = 0;
+  if (call.wants("renumber")) ++status->stx_ino;
   return 0;
+}
+
+/// "empty" is a directory on which nothing is mounted.
+ssize_t getdents64(int file, void* into, size_t bytes) noexcept {
+  const FaultyCall call{"getdents64", file};
+  if (call.fails()) return -1;
+  return call.wants("empty") ? 0 : NEXT(getdents64)(file, into, bytes);
+}
+
+off_t lseek(int file, off_t offset, int whence) noexcept {
+  const bool seeks_data = whence == SEEK_DATA;
+  return seeks_data && FaultyCall{"lseek", file}.fails() ? -1 : NEXT(lseek)(file, offset, whence);
 }
 
 /// "free-bytes" and "free-inodes" report `value`; "tmpfs" reports that type.

@@ -46,7 +46,7 @@ std::string random_dataset(PlanDice& dice, int nodes) {
   for (std::uint64_t number = dice.scale(100); number > 0; --number) {
     const std::string path = "/" + std::to_string(number);
     Entry entry{.size = dice.scale(number % 16 == 1 ? 1_GiB : 8_MiB) - 1,
-                .finder = static_cast<std::int32_t>(dice.below(nodes + 1)) - 1};
+                .finder = static_cast<std::int16_t>(dice.below(nodes + 1) - 1)};
     if (dice.below(4) == 0) entry.size = round_up(entry.size + 1, block_bytes) + dice.below(3) - 1;
     std::vector<Range> data;
     if (!entry.is_small() && dice.below(4) == 0) {

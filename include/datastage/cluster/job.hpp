@@ -31,8 +31,6 @@ class Driver {
   virtual void drain() {}
 };
 
-;
-
 /// Makes all ranks succeed or fail together.
 ///
 /// The main thread does no file I/O. While work goes on, it joins a small reduction ten times a second, the
@@ -46,6 +44,7 @@ class Job {
     Seconds timeout{300};
     std::optional<std::size_t> threads;
     bool quiet = false;
+    std::size_t most_threads = SIZE_MAX;  ///< What the process's limits allow.
   };
 
   /// Collective over the world, which it joins by calling `start_world`.
@@ -53,6 +52,8 @@ class Job {
 
   [[nodiscard]] const Cluster& cluster() const { return *cluster_; }
   [[nodiscard]] ThreadPool& threads() { return *threads_; }
+  /// For writing what arrives, which must not queue behind reads.
+  [[nodiscard]] ThreadPool& writers() { return *writers_; }
   [[nodiscard]] std::size_t thread_count() const { return thread_count_; }
   [[nodiscard]] Seconds timeout() const { return settings_.timeout; }
   [[nodiscard]] Seconds elapsed() const { return since(start_); }
@@ -81,7 +82,10 @@ class Job {
   /// For any thread. Has the driver polled soon.
   void wake() { backoff_.wake(); }
 
-  /// What to remove if the job fails. It runs on another thread, once the I/O threads have stopped.
+  /// Runs a few times a second on another thread, while any rank of the job makes progress. Once this
+  /// returns, the previous hook is no longer in use.
+  void on_progress(std::function<void()> hook);
+  /// How to tidy up if the job fails. It runs on another thread, once the I/O threads have stopped.
   void on_failure(std::function<void()> clean_up);
   /// Runs just before the process exits. If `together`, it runs on every rank's main thread and may use
   /// collectives; otherwise on any thread of the ranks that are left, and must not.
@@ -100,6 +104,7 @@ class Job {
   /// Polls the driver, unless it is done or this rank has failed. Returns whether it is still at work.
   bool advance(Driver& driver, Driver::State& state);
   [[nodiscard]] Pulse own_pulse(const Driver& driver, bool working, Seconds since_movement);
+  void show_progress();
   void record(Exit status, std::string text);
   /// Records a stall or a signal, which concerns the job's subject.
   void record_halt(std::string text);
@@ -126,14 +131,18 @@ class Job {
   std::unique_ptr<World> world_;
   std::unique_ptr<Cluster> cluster_;
   std::unique_ptr<ThreadPool> threads_;
+  std::unique_ptr<ThreadPool> writers_;
 
   std::atomic<int> rank_;  // The launcher's word until MPI has started.
   std::atomic<bool> failed_{false};
   std::atomic<bool> finalizing_{false};
   std::atomic<bool> ending_alone_{false};
+  std::function<void()> progress_hook_;
+  Clock::time_point progress_shown_;
   std::uint64_t busy_pulses_ = 0;
   std::size_t thread_count_ = 0;
   ThreadPool stepper_{1};
+  ThreadPool helper_{1};  // For the hooks. It starts early, since a failure may be that no thread can start.
   Backoff backoff_;
   Watchdog watchdog_;
 };

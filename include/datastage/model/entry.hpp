@@ -6,7 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "datastage/model/status.hpp"
+#include "datastage/model/version.hpp"
+#include "datastage/rules/access.hpp"
 #include "datastage/sys/file.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -22,20 +23,24 @@ constexpr std::uint64_t max_entries = 1'000'000'000;
 /// A file, directory or link of the dataset. Its variable parts follow it in memory, so the bytes that the
 /// walk writes are the bytes that travel and the bytes that a Manifest keeps.
 struct Entry {
-  static constexpr std::int32_t no_node = -1;
+  static constexpr std::int16_t no_node = -1;
 
   std::uint64_t size = 0;
   std::uint64_t link_group = 0;  ///< Equal for the names of one file; 0 if it has only one.
+  SourceVersion version;         ///< Of a file.
   std::int64_t mtime_seconds = 0;
   std::uint32_t mtime_nanoseconds = 0;
   std::uint32_t operand = 0;
-  std::int32_t finder = no_node;  ///< A node that has looked it up, and so opens it a round trip sooner.
   std::uint32_t range_count = 0;
+  gid_t group = any_group;        ///< As the copy is to have it.
+  std::uint16_t mode = 0;         ///< Likewise.
+  std::int16_t finder = no_node;  ///< A node that has looked it up, and so opens it a round trip sooner.
   std::uint16_t path_bytes = 0;
   std::uint16_t detail_bytes = 0;
-  std::uint16_t mode = 0;  ///< As the copy is to have it.
   Kind kind = Kind::file;
-  bool sparse = false;  ///< Only the listed ranges of blocks hold data.
+  bool sparse = false;     ///< Only the listed ranges of blocks hold data.
+  bool is_recent = false;  ///< The walk saw it so soon after a change that another could have that ctime.
+  bool has_coarse_clock = false;  ///< Its ctime counts whole seconds.
 
   /// Appends this entry with its variable parts to `out`, whose size must be a multiple of 8.
   void append_to(std::string& out, std::string_view path, std::string_view detail = {},
@@ -52,6 +57,7 @@ struct Entry {
   }
 
   [[nodiscard]] Timestamp mtime() const { return {mtime_seconds, mtime_nanoseconds}; }
+  [[nodiscard]] Permissions permissions() const { return {mode, group}; }
   [[nodiscard]] bool is_small() const { return size <= small_file_bytes; }
 
   /// The bytes of the file that a range of its blocks covers.

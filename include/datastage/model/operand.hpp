@@ -15,6 +15,9 @@ struct Operand {
   std::string staged;  ///< Its path within the staged tree: "" if it is the only one, else `name`.
   std::string real;    ///< Absolute and free of links.
   Kind kind = Kind::file;
+
+  /// Whether it was typed as "SOURCE/.", which adds its content to DEST and does not claim DEST as its copy.
+  [[nodiscard]] bool is_merged() const { return name.empty(); }
 };
 
 /// An entry's path below its operand.
@@ -26,7 +29,9 @@ struct Operand {
 /// Where an entry is in the source.
 [[nodiscard]] inline std::string source_path(const std::vector<Operand>& operands, const Entry& entry) {
   if (entry.kind == Kind::file && !entry.detail().empty()) return std::string{entry.detail()};
-  return std::string{operands[entry.operand].real}.append(below_operand(operands, entry));
+  const std::string_view rest = below_operand(operands, entry);
+  const std::string& real = operands[entry.operand].real;
+  return rest.empty() ? real : joined(real, rest.substr(1));
 }
 
 /// An entry's path, starting as the user typed it.

@@ -33,6 +33,14 @@ struct Share {
   }
 };
 
+/// Calls `visit` with each longest Span within `span` for whose blocks `belongs(index)` holds.
+void for_each_run(const Span& span, const auto& belongs, const auto& visit) {
+  for (std::uint32_t begin = 0, end = 0; begin < span.blocks; begin = end + 1) {
+    for (end = begin; end < span.blocks && belongs(span.index + end);) ++end;
+    if (end > begin) visit(span.slice(begin, end - begin));
+  }
+}
+
 /// Calls `visit(n, bytes)` for the nth block of `content`, which starts at a block boundary.
 void for_each_block(std::span<const std::byte> content, const auto& visit) {
   for (std::size_t at = 0; at < content.size(); at += block_bytes) {

@@ -10,6 +10,10 @@
 
 namespace datastage {
 
+/// A large file is dealt out in stripes of this many blocks, so that it alone can still fill every lane.
+/// No span is longer.
+constexpr std::uint64_t stripe_blocks = 128_MiB / block_bytes;
+
 [[nodiscard]] std::size_t owning_lane(const Entry& entry, std::size_t lanes);
 
 /// What a lane tells the others: the bytes of its small files, and its large files.

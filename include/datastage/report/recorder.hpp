@@ -12,8 +12,9 @@ class Recorder {
 
   /// Collective over the world. Ends the job if the report cannot be written.
   void begin();
-  /// Collective over the world. Prints the summary and writes the report. A failed job needs no such call.
-  void end(Exit status);
+  /// Collective over the world. Writes the report, and prints the summary and then `last_line`. A failed job
+  /// needs no such call.
+  void end(Exit status, const std::string& last_line);
 
  private:
   [[nodiscard]] Testimony own_testimony();
@@ -22,6 +23,7 @@ class Recorder {
   [[nodiscard]] Report draft() const;
   [[nodiscard]] Report conclude(const Outcome& outcome, bool together);
   void write(const Report& report) const;
+  void write_or_warn(const Report& report) const;
 
   Job& job_;
   const Options& options_;
@@ -30,6 +32,8 @@ class Recorder {
   std::optional<Sampler> sampler_;  ///< On each node's leader.
   bool wants_report_ = false;
   bool wants_summary_ = false;
+  bool is_report_a_stream_ = false;  ///< A pipe or a terminal gets one report only.
+  std::atomic<bool> is_report_final_ = false;
 };
 
 }  // namespace datastage

@@ -9,6 +9,9 @@
 
 namespace datastage {
 
+/// Throws Error with Exit::usage for an --exclude that would mean something else to rsync.
+void check_glob(std::string_view glob);
+
 /// The lines of a --files-from list, less CRs, surrounding space, blank lines and a byte-order mark.
 /// A list that contains NUL is split there instead, and taken literally.
 [[nodiscard]] std::vector<std::string_view> listed_names(std::string_view list);

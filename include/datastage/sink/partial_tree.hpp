@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-
 #include <functional>
 #include <span>
 
+#include "datastage/sink/block_log.hpp"
 #include "datastage/sink/workspace.hpp"
 
 namespace datastage {
@@ -13,18 +13,24 @@ namespace datastage {
 /// Directories appear as they are needed. A node's ranks and threads may use it at once.
 class PartialTree {
  public:
-  explicit PartialTree(const Workspace& workspace);
+  /// If `sync_each_file`, each file is synced as it is sealed. Otherwise only sync() makes it durable.
+  PartialTree(const Workspace& workspace, std::size_t lane, bool sync_each_file);
 
-  /// Holds the tree, the journals and the next record.
+  /// Holds the tree, the journals and the next records.
   [[nodiscard]] const File& directory() const { return directory_; }
   [[nodiscard]] TreeCursor cursor() const { return {directory_, state_name::tree}; }
-
-  /// Whether each file is synced as it is sealed. Otherwise only sync() makes it durable.
-  void sync_each_file(bool each) { sync_each_ = each; }
+  [[nodiscard]] Place place_of(const Entry& entry) const;
+  /// The blocks that this rank has written or found to be right.
+  [[nodiscard]] BlockLog& journal() { return journal_; }
+  /// Adds to the journal if it can. The failure that is under way matters more than one here.
+  void note_while_failing(std::span<const BlockDigest> blocks) noexcept;
 
   /// Makes a directory, a link or an empty file, or reserves room for a file of several blocks.
   void create(const Entry& entry) const;
-  /// Takes over a file from a killed run.
+  /// Makes a file of several blocks whose old copy has turned out to differ, unless another thread or rank
+  /// has done so. Throws Error if there is no room for it.
+  void create_late(const Entry& entry) const;
+  /// Takes over a file from an earlier run.
   void adopt(const Place& from, const Entry& entry) const;
   void link(const Place& first_name, const Entry& entry) const;
 
@@ -48,15 +54,17 @@ class PartialTree {
 
  private:
   [[nodiscard]] File open(const Entry& entry, int flags) const;
+  void reserve(const File& file, const Entry& entry) const;
   void seal(File file, const Entry& entry) const;
-  /// Runs `call` on the entry's name here, again after making its parents if they are missing.
-  void make(const Entry& entry, const std::function<int(const char*)>& call) const;
+  /// Runs `attempt` on the entry's name here, again after making its parents if they are missing.
+  void make(const Entry& entry, const std::function<std::int64_t(const char*)>& attempt) const;
   void make_parents(const std::string& name) const;
 
   const Target& target_;
   File directory_;
-  bool in_memory_ = false;
-  bool sync_each_ = false;
+  BlockLog journal_;
+  bool sync_each_;
+  bool bypasses_cache_ = true;  ///< Whether large files are reserved in advance and written directly.
   std::atomic<Clock::time_point> sync_due_;
 };
 

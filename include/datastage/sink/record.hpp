@@ -1,96 +1,78 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
-#include <optional>
 #include <span>
-#include <vector>
 
 #include "datastage/model/share.hpp"
-#include "datastage/sys/mapping.hpp"
 
-// What a node remembers about its copy. docs/guarantees.md gives the format.
+// What a node remembers about the entries of its copy. docs/guarantees.md gives the format.
 
 namespace datastage {
 
-struct BlockDigest {
-  std::uint64_t key = 0;
-  Digest digest = 0;
+/// Tells whether a copy is still the one that was seen earlier. A tag of 0 is unknown.
+struct CopyStamp {
+  std::uint32_t identity = 0;  ///< Differs for another file.
+  std::uint32_t change = 0;    ///< Differs once anything about the file has changed.
+  bool operator==(const CopyStamp&) const = default;
+
+  [[nodiscard]] bool may_be_same_file(const CopyStamp& earlier) const {
+    return earlier.identity == 0 || earlier.identity == identity;
+  }
+  [[nodiscard]] bool is_untouched_since(const CopyStamp& earlier) const {
+    return change != 0 && *this == earlier;
+  }
 };
 
-/// Identifies a block of one version of one file.
-[[nodiscard]] std::uint64_t block_key(const Entry& entry, std::uint64_t block);
+[[nodiscard]] CopyStamp stamp_of(const Status& status);
 
-/// An entry that an earlier run staged.
-struct Listed {
+/// An entry as a run left it. A record stores these bytes, followed by the path.
+struct Row {
+  static constexpr std::uint16_t unknown_mode = UINT16_MAX;
+  /// datastage made the entry. Otherwise it was there already, and is the user's.
+  static constexpr std::uint8_t written = 1;
+  /// Its operand was typed as "SOURCE/.".
+  static constexpr std::uint8_t merged = 2;
+
+  std::uint64_t size = 0;  ///< Of a file.
+  SourceVersion version;   ///< Of the source file.
+  Digest content = 0;      ///< The sum of content_term() over a file's blocks.
+  Digest origin = 0;       ///< Of the operand's location.
+  CopyStamp stamp;
+  std::int64_t mtime_seconds = 0;
+  std::uint32_t mtime_nanoseconds = 0;
+  std::uint16_t mode = unknown_mode;
   Kind kind = Kind::file;
-  std::uint64_t size = 0;
-  Timestamp mtime;
-  std::string_view path;
+  std::uint8_t flags = 0;
 
-  /// Whether what was `found` at that path is still as it was staged.
-  [[nodiscard]] bool describes(const std::optional<Status>& found) const;
+  [[nodiscard]] Timestamp mtime() const { return {mtime_seconds, mtime_nanoseconds}; }
+  [[nodiscard]] bool has(std::uint8_t flag) const { return (flags & flag) != 0; }
 };
+static_assert(sizeof(Row) == 64 && std::has_unique_object_representations_v<Row>);
 
-/// What is the same for all lanes' files of a record.
-struct RecordStamp {
-  std::uint32_t lanes = 0;
-  Digest request = 0;  ///< Of the sources and the options that choose among them.
-  Digest listing = 0;  ///< Of the paths that came of it.
-};
+/// What a block with this digest adds to the content of a file of `size` bytes. Holes add nothing.
+[[nodiscard]] Digest content_term(std::uint64_t size, std::uint64_t block, Digest digest);
 
-/// The record of the last good run: one file per lane, mapped, so the node's ranks share the memory.
-class Record {
+/// Writes one lane's rows into the directory of a record.
+class RowWriter {
  public:
-  enum class State : std::uint8_t { absent, damaged, valid };
+  RowWriter(const File& record, std::size_t lane, std::size_t lanes);
 
-  Record() = default;
-  /// Looks first in the file of `lane`, which holds the answer unless the layout has changed.
-  Record(const File& state_directory, std::size_t lane);
-
-  [[nodiscard]] State state() const { return state_; }
-  [[nodiscard]] const RecordStamp& stamp() const { return stamp_; }
-  /// When that run ended. Whatever has a later ctime was touched since.
-  [[nodiscard]] Timestamp sealed() const { return sealed_; }
-  [[nodiscard]] Digest digest(std::uint64_t key) const;
-  /// In the same order on every rank.
-  void for_each_listed(const std::function<void(const Listed&)>& visit) const;
+  void add(const Row& row, std::string_view path);
+  /// Makes the file complete and durable.
+  void close();
 
  private:
-  struct Part {
-    Mapping mapping;
-    std::span<const BlockDigest> digests;
-    std::string_view listing;
-  };
-  [[nodiscard]] bool load(const File& directory);
+  void write_frame();
 
-  State state_ = State::absent;
-  RecordStamp stamp_;
-  Timestamp sealed_;
-  std::size_t lane_ = 0;
-  std::vector<Part> parts_;
-};
-
-/// Writes one lane's file of the next record. `digests` has one element for each block of `share`.
-void write_record(const File& partial, std::size_t lane, const RecordStamp& stamp, const Share& share,
-                  std::span<const Digest> digests);
-
-/// The digests of the blocks that one rank has written so far. It is never synced and never trusted: a run
-/// that resumes hashes each block again. Threads may share it.
-class Journal {
- public:
-  Journal(const File& partial, std::size_t lane);
-  void append(std::span<const BlockDigest> blocks);
-
-  /// All lanes' journals in `partial`, sorted for find_digest().
-  [[nodiscard]] static std::vector<BlockDigest> load(const File& partial);
-
- private:
   File file_;
-  std::atomic<std::uint64_t> size_{0};
+  std::string frame_;
+  std::uint64_t size_ = 0;
 };
 
-/// unknown_digest if `key` is not there.
-[[nodiscard]] Digest find_digest(std::span<const BlockDigest> sorted, std::uint64_t key);
+using VisitRow = std::function<void(const Row&, std::string_view path)>;
+
+/// Reads the part of a record that falls to `lane` of `lanes`, whatever number of lanes wrote it. Returns
+/// false if it is damaged or of an unknown version; the rows that were visited are good even so.
+[[nodiscard]] bool read_rows(const File& record, std::size_t lane, std::size_t lanes, const VisitRow& visit);
 
 }  // namespace datastage

@@ -16,7 +16,8 @@ struct Target {
   /// that is another file system or not writable, or the root just holds several operands, does it lie
   /// inside.
   std::string state;
-  /// The SOURCE, if DEST became its copy only because no directory was there. A later run must know.
+  /// If DEST became the copy only because no directory was there, the names of its SOURCE, each ended by NUL.
+  /// A later run must know.
   std::string copy_of;
 
   [[nodiscard]] std::string shown_path(std::string_view staged) const {
@@ -24,14 +25,29 @@ struct Target {
   }
 };
 
-[[nodiscard]] Sighting look_at(const std::string& destination, const std::string& source_id,
+/// Of the entry itself, even if that is a link. Nothing if it cannot be looked up.
+[[nodiscard]] std::optional<Status> own_status(std::string_view path);
+
+/// The state directory of the tree at `path`, and the one that it has if it holds several operands.
+[[nodiscard]] std::string state_of(const std::string& path);
+[[nodiscard]] std::string state_inside(const std::string& path);
+
+/// `source_names` is as Target::copy_of.
+[[nodiscard]] Sighting look_at(const std::string& destination, const std::string& source_names,
                                const Operand& first_operand);
 
 [[nodiscard]] Target make_target(const std::string& destination, bool inside,
                                  const std::vector<Operand>& operands);
 
-/// Throws Error if an operand's copy would lie on or in the operand, or overwrite it from above. `thorough`
-/// sees through links and bind mounts too, for a stat of each operand.
+/// Who might come as far as the root of the tree.
+[[nodiscard]] Audience reach_of(const Target& target);
+
+/// Throws Error if DEST or the root of the tree is another user's, in a place where anyone could have made
+/// it.
+void refuse_planted_destination(const std::string& destination, const Target& target);
+
+/// Throws Error if an operand lies in the state directory, or its copy would lie on or in the operand or
+/// overwrite it from above. `thorough` sees through links and bind mounts too, for a stat of each operand.
 void refuse_self_copy(const Target& target, const std::vector<Operand>& operands, bool thorough);
 
 }  // namespace datastage

@@ -6,7 +6,6 @@
 
 #include "datastage/sink/target.hpp"
 #include "datastage/sink/tree.hpp"
-#include "datastage/sys/activity.hpp"
 
 namespace datastage {
 
@@ -14,23 +13,19 @@ namespace datastage {
 namespace state_name {
 inline constexpr const char* lock = "lock";
 inline constexpr const char* copy_of = "copy-of";
-inline constexpr const char* record = "record";    // Also inside `partial`, until it is published.
-inline constexpr const char* partial = "partial";  // This run's unfinished work.
-inline constexpr const char* salvage = "salvage";  // What a killed run left as `partial`.
-inline constexpr const char* tree = "tree";        // Inside either of those two.
+inline constexpr const char* record = "record";
+inline constexpr const char* pending = "pending";  // Records of runs that began to publish, numbered.
+inline constexpr const char* partial = "partial";  // The latest run's unfinished work, and its next records.
+inline constexpr const char* salvage = "salvage";  // What earlier runs left as `partial`, numbered.
+inline constexpr const char* tree = "tree";        // Inside `partial`.
 inline constexpr const char* probe_prefix = "probe-";
 }  // namespace state_name
 
-/// An Activity on an entry of the staged tree, under the name that the user knows.
-class EntryActivity {
- public:
-  EntryActivity(std::string_view operation, const Target& target, std::string_view staged)
-      : shown_{target.shown_path(staged)}, activity_{operation, shown_} {}
+/// A state directory, if it exists and is this user's. Otherwise a File that is not open.
+[[nodiscard]] File open_own_state(const std::string& path);
 
- private:
-  std::string shown_;
-  Activity activity_;
-};
+/// The numbered directories in the directory `name` of `state`, the latest first.
+[[nodiscard]] std::vector<File> open_generations(const File& state, const char* name);
 
 /// A Target's state directory, which only its owner can enter, and the lock on it.
 class Workspace {
@@ -39,7 +34,10 @@ class Workspace {
 
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] const File& state() const { return state_; }
-  [[nodiscard]] TreeCursor published() const { return {base_, root_name()}; }
+  /// Whether the run may change anything.
+  [[nodiscard]] bool is_writable() const { return static_cast<bool>(lock_); }
+  [[nodiscard]] IfClosed if_closed() const { return is_writable() ? IfClosed::open_up : IfClosed::skip; }
+  [[nodiscard]] TreeCursor published() const { return {base_, root_name(), if_closed()}; }
 
   // For the node's leader, in this order:
 
@@ -50,10 +48,18 @@ class Workspace {
   /// Fails while any rank of another run lives.
   [[nodiscard]] bool try_lock();
   void unlock();
-  /// Sets aside what a killed run left, and starts an empty `partial`.
-  void begin();
-  /// Removes all but the lock and the record, and if there is no record, all that create() made.
+  /// Tells the runs that wait for the lock that its holder makes progress. For any thread.
+  void show_progress() const;
+  /// When the holder last did that.
+  [[nodiscard]] Timestamp last_progress() const { return lock_.status().mtime; }
+  /// Sets aside what an earlier run left unfinished, and starts an empty `partial`.
+  void begin() const;
+  /// Moves what `partial` has under `name` into the state directory: `pending`, `copy_of` or `record`.
+  void install(std::string_view name) const;
+  /// After a good run. Removes all but the lock and the record.
   void clean_up();
+  /// After a failed run. Keeps all that a later run can use. If that is nothing, undoes create().
+  void leave_for_next_run();
 
   /// For the node's other ranks. Returns false unless this is where the leader left that probe.
   [[nodiscard]] bool join(std::uint64_t run, const std::string& owner);
@@ -64,8 +70,12 @@ class Workspace {
   [[nodiscard]] std::string root_name() const;
   void open();
   [[nodiscard]] bool set_lock(short type) const;
+  void add_generation(const Place& from, const char* name) const;
+  void remove_probes() const;
+  [[nodiscard]] bool has_finished_work() const;
 
   Target target_;
+  File anywhere_ = File::working_directory(Exit::destination);
   File base_;
   File state_;
   File lock_;

@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "datastage/model/status.hpp"
+#include "datastage/sys/hash.hpp"
+#include "datastage/sys/status.hpp"
 
 namespace datastage {
 
@@ -22,16 +24,26 @@ class SourceFile {
 
   /// Fills `into` from `offset` and returns the count, which falls short only at the end of the file.
   [[nodiscard]] virtual std::size_t read(std::span<std::byte> into, std::uint64_t offset) = 0;
-  /// Kind, size and mtime as they are now.
+  /// Whether a read beyond the first `size` bytes yields nothing.
+  [[nodiscard]] virtual bool ends_at(std::uint64_t size) = 0;
+  /// As it is now, not as a cache has it.
   [[nodiscard]] virtual Status status() = 0;
   /// Ascending byte ranges outside which a file of `size` bytes is zero; all of it if holes are unknown.
   [[nodiscard]] virtual std::vector<Range> data_ranges(std::uint64_t size) = 0;
 };
 
-/// Throws Error unless `file` is still as the walk saw it. Call it after reading, so that a write which
-/// overlapped the read shows.
-void require_unchanged(SourceFile& file, std::string_view shown, std::uint64_t size, Timestamp mtime,
-                       bool read_in_full);
+/// Throws Error unless `count` is all of `bytes`, and `file` is still as the walk saw it: in that `state`,
+/// and no longer than `size`. Call it after reading, so that a write which overlapped the read shows.
+void require_unchanged(SourceFile& file, std::string_view location, Digest state, std::uint64_t size,
+                       Range bytes, std::uint64_t count);
+
+/// What a file system can be trusted with.
+struct VolumeTraits {
+  bool tracks_changes = true;  ///< Every change to a file's content changes its ctime, or else `image`.
+  bool is_layered = false;     ///< It shows files of other file systems, such as images.
+  bool is_local = false;       ///< No other host can mount it at the same time.
+  Digest image = 0;            ///< The state of the file that holds it, if it is a read-only image.
+};
 
 /// The storage that a dataset comes from. Threads may share it. Paths are absolute within it, and free of
 /// ".", ".." and links above their last component; resolve() makes them so.
@@ -44,8 +56,16 @@ class Source {
   [[nodiscard]] virtual std::string prefix() const = 0;
   /// Opaque bytes with which other ranks share this connection instead of making their own.
   [[nodiscard]] virtual std::string ticket() = 0;
-  /// Does not follow a link in the last component.
+  /// As it is now, not as a cache has it. Does not follow a link in the last component.
   [[nodiscard]] virtual Status status(const std::string& path) = 0;
+  /// As status(), but an entry that does not exist is no failure.
+  [[nodiscard]] std::optional<Status> status_if_present(const std::string& path);
+  /// Of the file system that holds the entry, which has this `status`.
+  [[nodiscard]] virtual VolumeTraits volume(const std::string& path, const Status& status) = 0;
+  /// The entry's POSIX ACL as Linux encodes it, or "" if it has none.
+  [[nodiscard]] virtual std::string acl(const std::string& path) = 0;
+  /// Whether the modes of entries decide who may read them. Otherwise there is no telling who may.
+  [[nodiscard]] virtual bool enforces_modes() const = 0;
   [[nodiscard]] virtual std::string read_link(const std::string& path) = 0;
   /// Calls `visit` with every name but "." and "..", in any order and never from two threads at once.
   virtual void list(const std::string& directory, const std::function<void(std::string_view)>& visit) = 0;

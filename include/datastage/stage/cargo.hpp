@@ -11,7 +11,7 @@ class Cargo {
 
   /// On the chunk's reader, before its round.
   virtual void load(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) = 0;
-  /// On every node, after its round.
+  /// On every node, after its round. On the reader it may come before or during the round.
   virtual void store(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) = 0;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datastage/sink/partial_tree.hpp"
 #include "datastage/stage/cargo.hpp"
 #include "datastage/stage/reader.hpp"
 #include "datastage/stage/staging.hpp"
@@ -19,19 +20,28 @@ struct Volume {
 /// place fail the check as well.
 class ChunkIo final : public Cargo {
  public:
-  ChunkIo(const Staging& staging, Volume& volume);
+  ChunkIo(const Staging& staging, PartialTree& partial, Volume& volume);
 
-  /// Reads and hashes some of a chunk's pieces. A copy of this node's that fails its check is distrusted, and
-  /// the source is read instead.
+  /// Reads and hashes some of a chunk's pieces. A copy of this node's that fails its check no longer counts
+  /// as held, and the source is read instead.
   void load(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) override;
-  /// Checks some of a chunk's pieces, and writes those that this node lacks.
+  /// Checks some of a chunk's pieces, and writes the blocks in which this node's copy differs.
   void store(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) override;
 
+  /// After a pass. Completes the files that differed in some blocks with the others from their old copies.
+  /// A block that fails its check no longer counts as held, and takes another pass.
+  void fill_from_old_copies();
+
  private:
-  [[nodiscard]] bool load_from_copy(const Piece& piece, std::span<std::byte> buffer, TreeCursor& tree);
-  void write(const Piece& piece, std::span<const std::byte> buffer);
+  /// Reads held blocks from this node's trees. Returns whether they have their known digests.
+  [[nodiscard]] bool read_held(const Span& span, std::span<std::byte> buffer, TreeCursor& published) const;
+  void check_arrival(const Chunk& chunk, const Piece& piece, std::span<std::byte> slot);
+  void write(const Span& span, std::span<const std::byte> buffer);
 
   const Staging& staging_;
+  PartialTree& partial_;
+  bool trusts_old_copies_ =
+      true;  ///< Only in the first pass, so that a failing disk cannot cause endless ones.
   Volume& volume_;
   SourceReader source_;
 };

@@ -6,7 +6,10 @@
 namespace datastage {
 
 /// Collective over the world. Opens the workspace on every rank, having made sure that each node has its own
-/// and that no other run is using it. Waits up to the job's timeout for such a run to end.
+/// and that no other run is using it. Waits for such a run while it makes progress.
 void claim(Job& job, Workspace& workspace);
+
+/// After a good run, before the workspace ends.
+void release(Job& job);
 
 }  // namespace datastage

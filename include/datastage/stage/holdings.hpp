@@ -1,45 +1,83 @@
 #pragma once
 
-#include <mutex>
+#include <atomic>
 #include <vector>
 
-#include "datastage/cluster/comm.hpp"
-#include "datastage/model/share.hpp"
+#include "datastage/cluster/cluster.hpp"
+#include "datastage/sink/record.hpp"
+#include "datastage/stage/local_copy.hpp"
 
 namespace datastage {
 
-/// How an entry stands on this node. Where lanes differ about a file, the later of these holds.
-enum class Standing : std::uint8_t {
-  current,  ///< The published entry is right.
-  retouch,  ///< Likewise, but for its mode or mtime.
-  suspect,  ///< It looks right, but was touched since it was staged. The survey hashes it.
-  missing,  ///< It must be made.
-  started,  ///< It is being made in the partial tree.
-  resumed,  ///< Likewise, from what a killed run left.
+/// What can be true of an entry on this node. Once true, it stays so for the rest of the run.
+enum class Fact : std::uint8_t {
+  comparable = 1,   ///< The published file has the right size, so any of its blocks may be right.
+  proven = 2,       ///< A record shows that the published file is this very version.
+  salvageable = 4,  ///< An earlier run left a file of that name unfinished.
+  resumed = 8,      ///< That file has blocks of this version, and this run takes it over.
+  rebuilt = 16,     ///< The entry is made anew in the partial tree.
+  relinked = 32,    ///< The published file has been given a further name.
 };
 
-[[nodiscard]] constexpr bool is_published(Standing standing) { return standing < Standing::missing; }
+/// Where this node has a block.
+enum class Held : std::uint8_t { nowhere, published, partial };
+
+/// What the survey found at an entry's path, and what the records say about that.
+struct FoundCopy {
+  CopyStamp stamp;
+  Digest content = 0;         ///< As in Row, if the file is proven.
+  std::uint32_t outline = 0;  ///< A tag of kind, size and mtime, for rows that have no stamp.
+  std::uint16_t mode = 0;
+  std::uint16_t narrowed_mode = 0;  ///< Of a directory: what is left of its mode within the source's.
+  Mismatch mismatch = Mismatch::missing;
+  Kind kind = Kind::special;
+  bool has_parent = false;         ///< The directory for it exists.
+  bool is_own = false;             ///< It belongs to this user.
+  bool has_foreign_names = false;  ///< It has more names than the source gives it.
+  bool is_recorded = false;        ///< Some row has its path.
+  bool is_written = false;         ///< datastage made it.
+  bool has_recorded_mode = false;  ///< Its group and others have the rights that datastage gave them.
+
+  [[nodiscard]] bool needs_retouch() const {
+    return mismatch == Mismatch::mtime || mismatch == Mismatch::mode;
+  }
+  [[nodiscard]] bool is_directory_as_staged() const {
+    return kind == Kind::directory && is_written && has_recorded_mode;
+  }
+  /// Whether a directory must give way to a file or a link, or a file to a directory.
+  [[nodiscard]] bool is_in_the_way_of(const Entry& entry) const {
+    const bool either_is_directory = kind == Kind::directory || entry.kind == Kind::directory;
+    return mismatch == Mismatch::kind && either_is_directory && kind != Kind::link;
+  }
+};
 
 /// What this node has of a lane's share.
 class Holdings {
  public:
-  explicit Holdings(const Share& share)
-      : standings(share.entries.size()), held(share.blocks), digests(share.blocks), share_{share} {}
+  explicit Holdings(const Share& share);
 
-  /// For any thread. The published copy of this file is not what it should be.
-  void distrust(std::uint32_t entry);
-  /// Collective over `crew`. Turns distrusted files into missing ones, and has all lanes agree on the
-  /// standing of the files that they share. Returns whether anything is missing.
-  bool reconcile(Comm& crew);
+  // For any thread.
+  [[nodiscard]] bool is(std::uint32_t entry, Fact fact) const {
+    return (facts_[entry] & static_cast<std::uint8_t>(fact)) != 0;
+  }
+  void mark(std::uint32_t entry, Fact fact) { facts_[entry] |= static_cast<std::uint8_t>(fact); }
 
-  std::vector<Standing> standings;  ///< By entry.
-  std::vector<std::uint8_t> held;   ///< By block: whether it is here.
-  std::vector<Digest> digests;      ///< By block. One that is held and known can be forwarded.
+  /// Collective over `crew`. Has all lanes learn the facts about the files that they share. A file's further
+  /// names are rebuilt along with it.
+  void reconcile(Comm& crew);
+
+  /// Collective over the world. The bytes of the blocks, by their index, for which `counts` on any node.
+  [[nodiscard]] std::uint64_t bytes_anywhere(const Cluster& cluster,
+                                             const std::function<bool(std::uint64_t)>& counts) const;
+
+  std::vector<FoundCopy> found;       ///< By owned entry.
+  std::vector<Held> held;             ///< By block.
+  std::vector<Digest> digests;        ///< By block. One that is held and known can be forwarded.
+  std::vector<std::uint8_t> arrived;  ///< By block: whether this run has written it from a transfer.
 
  private:
   const Share& share_;
-  std::mutex mutex_;
-  std::vector<std::uint32_t> distrusted_;
+  std::vector<std::atomic<std::uint8_t>> facts_;
 };
 
 }  // namespace datastage

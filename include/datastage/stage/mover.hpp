@@ -28,13 +28,18 @@ class Mover final : public Driver {
     Chunk chunk;
     std::size_t slot = 0;
     Clock::time_point began = Clock::now();
-    std::atomic<std::size_t> tasks{0};  ///< Reads or writes not yet finished.
+    std::atomic<std::size_t> reads{0};   ///< Tasks not yet finished.
+    std::atomic<std::size_t> writes{0};  ///< Likewise.
+    bool is_stored = false;              ///< Its writes have been submitted.
   };
   using Loads = std::vector<std::shared_ptr<Load>>;
   using Work = void (Cargo::*)(const Chunk&, std::span<const Piece>, std::span<std::byte>);
 
   [[nodiscard]] std::shared_ptr<Load> occupy_slot(Chunk chunk);
-  void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load, std::size_t most_tasks);
+  void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load,
+              std::atomic<std::size_t>& unfinished, std::size_t most_tasks);
+  void store(const std::shared_ptr<Load>& load);
+  void store_waiting_chunks();
   /// This node's part of what the lane has moved, in bytes a second.
   [[nodiscard]] double own_rate() const;
   [[nodiscard]] bool has_read_enough() const;
@@ -64,7 +69,6 @@ class Mover final : public Driver {
   double Waits::*waiting_for_ = &Waits::read;
   const Clock::time_point started_ = Clock::now();
   Clock::time_point polled_ = started_;
-  ThreadPool writers_;  // Last, so that its threads end first.
 };
 
 }  // namespace datastage

@@ -4,6 +4,7 @@
 
 #include "datastage/cluster/job.hpp"
 #include "datastage/rules/destination.hpp"
+#include "datastage/rules/leftovers.hpp"
 #include "datastage/topology/bind_self.hpp"
 #include "datastage/transport/backend.hpp"
 #include "datastage/walk/operands.hpp"
@@ -26,7 +27,9 @@ struct Options {
   Form form = Form::guess;
   bool force = false;
   bool verbose = false;
-  std::optional<std::uint16_t> mode;
+  Removal removal = Removal::by_rule;
+  std::optional<ModeChange> mode;
+  std::string typed_mode;
   std::uint64_t read_bytes = 8_MiB;
   std::uint64_t memory_bytes = 512_MiB;
   std::uint64_t network_bytes = 0;

@@ -17,7 +17,7 @@ namespace datastage {
 /// Reads from shared storage. Threads may share it.
 class SourceReader {
  public:
-  SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout);
+  SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout, Clock::time_point walk_end);
 
   /// Reads to the start of `buffer`, which has room for padded_size() and for a large file starts on a page.
   /// Returns the content. Throws Error if the file is no longer what the walk saw.
@@ -27,6 +27,7 @@ class SourceReader {
   [[nodiscard]] std::shared_ptr<SourceFile> open(const Entry& entry, const std::string& path);
 
   const Dataset& dataset_;
+  Clock::time_point walk_end_;
   std::uint64_t call_bytes_;
   std::mutex mutex_;
   const Entry* last_entry_ = nullptr;
@@ -41,5 +42,8 @@ class SourceReader {
 /// Calls `visit` with each block's index in the share and its digest.
 void hash_copy(TreeCursor& tree, const Share& share, const Span& span,
                const std::function<void(std::uint64_t, Digest)>& visit);
+/// As hash_copy(), but stops quietly where the copy cannot be read.
+void try_hash_copy(TreeCursor& tree, const Share& share, const Span& span,
+                   const std::function<void(std::uint64_t, Digest)>& visit);
 
 }  // namespace datastage

@@ -20,7 +20,8 @@ struct Tally {
 /// Collective over the world. Returns once every node holds a complete, checked copy.
 void stage(Job& job, const Options& options, const Binding& binding, Tally& tally);
 
-/// Collective over the world. Prints what stage() would leave on rank 0's node.
+/// Collective over the world. Prints what stage() would leave on rank 0's node, and what it would move and
+/// remove. It ends the job wherever stage() would refuse.
 void dry_run(Job& job, const Options& options, Tally& tally);
 
 /// Collective over the world. Prints the line that `line_for` gives each entry of the first node's lanes.

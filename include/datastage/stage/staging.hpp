@@ -1,10 +1,7 @@
 #pragma once
 
-#include "datastage/sink/partial_tree.hpp"
-#include "datastage/sink/record.hpp"
 #include "datastage/stage/catalog.hpp"
 #include "datastage/stage/holdings.hpp"
-#include "datastage/stage/local_copy.hpp"
 
 namespace datastage {
 
@@ -15,24 +12,30 @@ struct Staging {
   const Dataset& dataset;
   const Catalog& catalog;
   Workspace& workspace;
-  PartialTree& partial;
-  Journal& journal;
-  const Record& record;  ///< Of the last good run.
   Holdings& holdings;
 
   [[nodiscard]] const Share& share() const { return catalog.share; }
+  [[nodiscard]] const Manifest& entries() const { return catalog.share.entries; }
+  /// A path of the staged tree, quoted for a message.
+  [[nodiscard]] std::string shown(std::string_view path) const {
+    return quote(workspace.target().shown_path(path));
+  }
 
   /// Calls `visit(index, published)` for each entry that this lane owns, on the job's threads.
   void for_each_owned(const VisitIndex& visit, std::size_t longest_run = 256) const {
-    for_each_published(job.threads(), workspace, share().entries.owned(), visit, longest_run);
+    for_each_published(job.threads(), workspace, entries().owned(), visit, longest_run);
+  }
+  /// Collective over the world. Whether `holds` for an owned entry of any lane on any node.
+  [[nodiscard]] bool any_entry(const std::function<bool(std::uint32_t)>& holds) const {
+    bool any = false;
+    for (std::uint32_t index = 0; index < entries().owned() && !any; ++index) any = holds(index);
+    return job.cluster().world.reduced(any ? 1 : 0, Reduce::max) > 0;
+  }
+  /// As for_each_owned(), for each span that this lane carries.
+  void for_each_span(const std::function<void(const Span&, TreeCursor&)>& visit) const {
+    for_each_published(job.threads(), workspace, share().spans.size(),
+                       [&](std::uint32_t at, TreeCursor& published) { visit(share().spans[at], published); });
   }
 };
-
-/// Collective over the world. Finds out what this node has already, takes over what a killed run left, and
-/// refuses if the rest does not fit beside `buffer_bytes` of this rank's memory.
-void survey(const Staging& staging, std::uint64_t buffer_bytes);
-
-/// Collective over the world. Syncs the partial tree, and once every node has, gives it its final names.
-void finish(const Staging& staging);
 
 }  // namespace datastage

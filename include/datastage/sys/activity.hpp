@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,22 +8,34 @@
 
 namespace datastage {
 
-/// Marks a call that may block on storage, so that a hang can be noticed and named.
-/// The texts must outlive it. One that begins inside another stands in for that, and renews it as it ends.
+/// Marks one call that may block, so that a hang can be noticed and named. File and the DAOS container make
+/// one for each of their calls, so their users need none.
 class Activity {
  public:
-  Activity(std::string_view operation, std::string_view path);
+  /// The operation of calls that flush dirty pages. One such call may write many gigabytes, so it counts as
+  /// making progress while the machine's dirty pages fall.
+  static constexpr std::string_view sync = "sync";
+
+  /// The call is on `path`, or on its entry `name`. The texts must outlive the activity.
+  Activity(std::string_view operation, std::string_view path, std::string_view name = {});
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;
   ~Activity();
 
-  /// The call is long, but it is getting somewhere.
-  void renew();
+  /// While one lives, the calls of its thread are not watched and do not count as progress. It is for
+  /// bookkeeping that goes on even when the job is stuck.
+  class Unwatched {
+   public:
+    Unwatched();
+    Unwatched(const Unwatched&) = delete;
+    Unwatched& operator=(const Unwatched&) = delete;
+    ~Unwatched();
+  };
 
   struct Overview {
-    std::uint64_t finished = 0;  ///< Activities ended or renewed so far.
-    Seconds longest{};           ///< Age of the oldest one under way.
-    std::string description;     ///< Of that one: "read '/a/b'". Empty if there is none.
+    std::uint64_t progress = 0;  ///< Rises whenever a call ends.
+    Seconds longest{};           ///< The age of the oldest call under way.
+    std::string description;     ///< Of that call: "read '/a/b'". Empty if there is none.
   };
   /// Of the whole process.
   [[nodiscard]] static Overview overview();
@@ -33,9 +43,9 @@ class Activity {
  private:
   std::string_view operation_;
   std::string_view path_;
-  Activity* outer_;
+  std::string_view name_;
   Clock::time_point start_ = Clock::now();
-  std::list<Activity*>::iterator place_;
+  const Activity* outer_ = nullptr;
 };
 
 }  // namespace datastage

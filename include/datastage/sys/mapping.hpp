@@ -12,8 +12,6 @@ class Mapping {
   Mapping() = default;
   /// Zeroed, page-aligned memory, on huge pages where the kernel has them. Untouched pages cost nothing.
   explicit Mapping(std::size_t bytes);
-  /// The first `bytes` of a file, read-only.
-  Mapping(int descriptor, std::size_t bytes);
   Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
   Mapping& operator=(Mapping&& other) noexcept {
     std::swap(bytes_, other.bytes_);

@@ -32,6 +32,13 @@ namespace datastage {
   return path.append("/").append(name);
 }
 
+/// The path of the entry `name` of `directory`. An empty name means the directory itself, and an empty
+/// directory the working directory.
+[[nodiscard]] inline std::string entry_path(std::string_view directory, std::string_view name) {
+  if (directory.empty()) return std::string{name};
+  return name.empty() || name == "." ? std::string{directory} : joined(directory, name);
+}
+
 /// "/b/c" for "/a/b/c" below "/a", "" for "/a" itself, and nothing for a path elsewhere.
 [[nodiscard]] inline std::optional<std::string_view> below(std::string_view root, std::string_view path) {
   root = without_final_slashes(root);

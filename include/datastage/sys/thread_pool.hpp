@@ -10,10 +10,14 @@
 
 namespace datastage {
 
-/// Runs tasks in the order they come, on threads that are started only when all others are busy.
+/// Starts a thread. Throws Error with Exit::usage if the process may have no more.
+[[nodiscard]] std::thread start_thread(std::function<void()> work);
+
+/// Runs tasks in the order they come. One thread starts at once, and further ones when all others are busy.
+/// Where the process may have no more threads, the pool makes do with those that it has.
 class ThreadPool {
  public:
-  explicit ThreadPool(std::size_t max_threads) : max_threads_{max_threads} {}
+  explicit ThreadPool(std::size_t max_threads);
   /// Finishes the tasks that are queued.
   ~ThreadPool();
 
@@ -38,7 +42,7 @@ class ThreadPool {
  private:
   void serve();
 
-  const std::size_t max_threads_;
+  std::atomic<std::size_t> max_threads_;
   std::atomic<bool> cancelled_{false};
   mutable std::mutex mutex_;
   std::condition_variable wake_;

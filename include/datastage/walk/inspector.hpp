@@ -1,10 +1,9 @@
 #pragma once
 
-#include <map>
-#include <mutex>
 #include <optional>
 
-#include "datastage/source/source.hpp"
+#include "datastage/rules/mode_change.hpp"
+#include "datastage/walk/file_examiner.hpp"
 #include "datastage/walk/problems.hpp"
 #include "datastage/walk/tree_map.hpp"
 
@@ -12,16 +11,31 @@ namespace datastage {
 
 enum class Links : std::uint8_t { follow_outward, follow_all, keep_all };
 
+/// A directory that is yet to be listed.
+struct Folder {
+  Spot spot;
+  Digest state = 0;  ///< As state_of() gives it, or 0 if the directory could change without changing that.
+};
+
 /// What inspecting some names yields.
 struct Findings {
   std::string entries;  ///< As Entry::append_to() writes them.
-  std::vector<Spot> folders;
+  std::vector<Folder> folders;
+};
+
+/// A summary of the names in a directory.
+struct Listing {
+  bool is_empty = true;
+  Digest chosen_names = 0;
 };
 
 struct WalkRules {
   Links links = Links::follow_outward;
-  std::optional<std::uint16_t> mode;  ///< --chmod
-  std::int32_t finder = Entry::no_node;
+  std::optional<ModeChange> mode;  ///< --chmod
+  bool trust_holes = true;
+  Audience reach;                ///< Who might come as far as the root of the copy, on any node.
+  bool root_is_foreign = false;  ///< On some node the root is another user's, so it cannot be closed.
+  std::int16_t finder = Entry::no_node;
   std::string host;                 ///< To put before messages.
   std::optional<std::string> copy;  ///< The root of the staged tree, if the source's links could lead there.
 };
@@ -29,37 +43,42 @@ struct WalkRules {
 /// Applies the copy rules to one name at a time. Threads may share it.
 class Inspector {
  public:
-  Inspector(Source& source, const std::vector<Operand>& operands, const Selection& selection, WalkRules rules)
-      : source_{source},
-        operands_{operands},
-        selection_{selection},
-        map_{operands, selection},
-        rules_{std::move(rules)} {}
+  Inspector(Source& source, const std::vector<Operand>& operands, const TreeMap& map, WalkRules rules);
 
-  // What goes wrong in these three is added to `errors`.
+  // What goes wrong in these is added to `errors`.
   void inspect_operand(std::uint32_t operand, Findings& out);
-  void list(const Spot& folder, const std::function<void(std::string_view)>& visit);
+  /// Calls `visit` with the names that --exclude and --files-from leave.
+  Listing list(const Spot& folder, const std::function<void(std::string_view)>& visit);
   void inspect(const Spot& folder, std::string_view name, Findings& out);
+  /// Lists a directory that seemed empty on another host. A mount that is missing there looks like that.
+  void confirm_empty(const Spot& folder, std::string_view other_host);
+  /// Whether a directory has other names now than in its `listing`.
+  [[nodiscard]] bool has_changed(const Folder& folder, const Listing& listing);
+
+  [[nodiscard]] std::string location_of(const Spot& spot) const {
+    return source_.prefix() + map_.real_path(spot);
+  }
+  [[nodiscard]] const std::string& host() const { return rules_.host; }
 
   Problems errors;
   Problems warnings;
+  Problems narrowed{1};  ///< Entries whose copy gets a narrower mode, with the reason.
 
  private:
   void noting_errors(const std::function<void()>& work);
-  [[nodiscard]] bool is_chosen(const Spot& spot) const;
   void inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out);
-  void follow(Spot link, const std::string& shown, const Resolved& target, Findings& out);
+  void refuse_endless_copy(const Spot& link, const std::string& shown, const Resolved& target) const;
   void add(Spot spot, const Status& status, Findings& out, std::string_view link_text = {});
-  void add_file(Entry entry, const Spot& spot, const Status& status, Findings& out);
-  [[nodiscard]] std::uint64_t link_group(const std::string& path, const Status& status);
+  [[nodiscard]] Permissions permissions_of_copy(const Spot& spot, const Status& status,
+                                                Permissions in_source);
 
   Source& source_;
   const std::vector<Operand>& operands_;
-  const Selection& selection_;
-  TreeMap map_;
+  const TreeMap& map_;
   WalkRules rules_;
-  std::mutex mutex_;
-  std::map<std::uint64_t, std::uint64_t> volumes_;  ///< By this host's device number.
+  bool operands_overlap_;
+  Ways ways_{source_};
+  FileExaminer files_{source_, rules_.trust_holes};
 };
 
 }  // namespace datastage

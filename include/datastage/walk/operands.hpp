@@ -29,6 +29,9 @@ struct Dataset {
   [[nodiscard]] std::string describe() const;
 };
 
+/// Throws Error if it cannot be found. `staged` is left empty.
+[[nodiscard]] Operand look_up(Source& source, const std::string& typed, Links links);
+
 /// Reads --files-from, connects and looks up the operands. Those that cannot be read are reported together.
 [[nodiscard]] Dataset open_dataset(const SourceOptions& options, ThreadPool& threads);
 [[nodiscard]] Dataset join_dataset(std::string_view description);

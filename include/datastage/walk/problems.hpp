@@ -1,8 +1,8 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "datastage/cluster/comm.hpp"
 
@@ -16,10 +16,12 @@ class Problems {
   explicit Problems(std::size_t kept = default_kept) : kept_{kept} {}
 
   void add(std::string message);
+  void clear();
   /// Collective over `comm`. Every rank gets the count, and rank 0 the messages, of all ranks.
   void combine(Comm& comm);
 
   [[nodiscard]] std::uint64_t count() const { return count_; }
+  [[nodiscard]] std::string first() const { return first_.empty() ? "" : *first_.begin(); }
   /// The kept messages, each after `prefix`, then one that counts the rest.
   [[nodiscard]] std::string lines(std::string_view prefix) const;
 
@@ -29,7 +31,7 @@ class Problems {
   std::size_t kept_;
   std::mutex mutex_;
   std::uint64_t count_ = 0;
-  std::vector<std::string> first_;
+  std::multiset<std::string> first_;
 };
 
 }  // namespace datastage

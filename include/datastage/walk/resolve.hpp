@@ -12,6 +12,7 @@ struct Resolved {
   std::optional<Status> status;  ///< Nothing if it dangles.
   int links_crossed = 0;
   bool through_file = false;  ///< It dangles because something on the way is not a directory.
+  bool stops_midway = false;  ///< It dangles before a "." or "..", so `path` may well exist.
 };
 
 /// Follows `text` from the link-free `directory` as the kernel would. A cycle throws Error and is named.

@@ -6,6 +6,7 @@
 #include "datastage/model/operand.hpp"
 #include "datastage/rules/selection.hpp"
 #include "datastage/walk/resolve.hpp"
+#include "datastage/walk/ways.hpp"
 
 namespace datastage {
 
@@ -21,6 +22,9 @@ struct Spot {
   std::uint32_t operand = 0;
   std::string staged;
   std::vector<Detour> detours;  ///< Outermost first.
+  // Of a directory that is being listed, these two describe what it holds.
+  Way way;  ///< In the source. Its audience leaves out the limits that the copy above enforces already.
+  Audience reach;  ///< Who might come this far in the copy.
 };
 
 /// Translates between the staged tree and the source. It touches no file system.
@@ -35,6 +39,11 @@ class TreeMap {
   [[nodiscard]] Detour innermost(const Spot& spot) const;
   [[nodiscard]] std::string real_path(const Spot& spot) const;
 
+  /// False for what merely lies on the way to a path that --files-from lists.
+  [[nodiscard]] bool is_chosen(const Spot& spot) const { return selection_.covers(within_operand(spot)); }
+  [[nodiscard]] std::vector<std::string_view> listed_in(const Spot& folder) const {
+    return selection_.listed_in(within_operand(folder));
+  }
   /// Whether --exclude matches this very path. A lone operand is never left out.
   [[nodiscard]] bool excludes(const Spot& spot, bool is_directory) const;
   /// Whether the walk comes to this path, if it exists.

@@ -5,35 +5,39 @@
 #include <array>
 #include <climits>
 
+#include "datastage/sys/activity.hpp"
+
 namespace datastage {
 
 DaosContainer::DaosContainer(const DaosUri& uri) : prefix_{uri.prefix()} {
   Dfs* dfs = nullptr;
-  check(libdfs_.connect(uri.pool.c_str(), nullptr, uri.container.c_str(), O_RDONLY, nullptr, &dfs),
-        "connect to the POSIX container", "");
+  call("connect to the POSIX container", "", [&] {
+    return libdfs_.connect(uri.pool.c_str(), nullptr, uri.container.c_str(), O_RDONLY, nullptr, &dfs);
+  });
   dfs_.reset(dfs);
 }
 
 DaosContainer::DaosContainer(const DaosUri& uri, std::string ticket) : prefix_{uri.prefix()} {
   Dfs* dfs = nullptr;
-  check(libdfs_.global2local_all(O_RDONLY, {ticket.data(), ticket.size(), ticket.size()}, &dfs),
-        "join the connection to", "");
+  call("join the connection to", "", [&] {
+    return libdfs_.global2local_all(O_RDONLY, {ticket.data(), ticket.size(), ticket.size()}, &dfs);
+  });
   dfs_.reset(dfs);
 }
 
 std::string DaosContainer::ticket() const {
   DaosBuffer buffer{};  // Without data, the call sets the capacity that it needs.
-  check(libdfs_.local2global_all(dfs_.get(), &buffer), "share the connection to", "");
+  call("share the connection to", "", [&] { return libdfs_.local2global_all(dfs_.get(), &buffer); });
   std::string ticket(buffer.capacity, '\0');
   buffer = {ticket.data(), ticket.size(), ticket.size()};
-  check(libdfs_.local2global_all(dfs_.get(), &buffer), "share the connection to", "");
+  call("share the connection to", "", [&] { return libdfs_.local2global_all(dfs_.get(), &buffer); });
   return ticket;
 }
 
 DaosEntry DaosContainer::root() const {
   DfsObject* object = nullptr;
   mode_t mode = 0;
-  check(libdfs_.lookup(dfs_.get(), "/", O_RDONLY, &object, &mode, nullptr), "look up", "/");
+  call("look up", "/", [&] { return libdfs_.lookup(dfs_.get(), "/", O_RDONLY, &object, &mode, nullptr); });
   return {.object = {object, libdfs_.release}, .mode = mode};
 }
 
@@ -43,9 +47,10 @@ DaosEntry DaosContainer::child(const DaosEntry& directory, const std::string& na
 
   DfsObject* object = nullptr;
   struct stat raw {};
-  check(libdfs_.lookup_rel(dfs_.get(), directory.object.get(), name.c_str(), O_RDONLY | O_NOFOLLOW, &object,
-                           &entry.mode, status != nullptr ? &raw : nullptr),
-        "look up", entry.path);
+  call("look up", entry.path, [&] {
+    return libdfs_.lookup_rel(dfs_.get(), directory.object.get(), name.c_str(), O_RDONLY | O_NOFOLLOW,
+                              &object, &entry.mode, status != nullptr ? &raw : nullptr);
+  });
   entry.object.reset(object);
   if (status != nullptr) *status = identified(raw, entry);
   return entry;
@@ -53,7 +58,7 @@ DaosEntry DaosContainer::child(const DaosEntry& directory, const std::string& na
 
 Status DaosContainer::status(const DaosEntry& entry) const {
   struct stat raw {};
-  check(libdfs_.ostat(dfs_.get(), entry.object.get(), &raw), "stat", entry.path);
+  call("stat", entry.path, [&] { return libdfs_.ostat(dfs_.get(), entry.object.get(), &raw); });
   return identified(raw, entry);
 }
 
@@ -61,28 +66,38 @@ Status DaosContainer::status(const DaosEntry& entry) const {
 // word counts within a range; the rest describes the layout.
 Status DaosContainer::identified(const struct stat& raw, const DaosEntry& entry) const {
   DaosObjectId id{};
-  check(libdfs_.obj2id(entry.object.get(), &id), "identify", entry.path);
-  Status status = status_from(raw);
-  status.inode = (id.low << 32U) | static_cast<std::uint32_t>(id.high);
-  return status;
+  call("identify", entry.path, [&] { return libdfs_.obj2id(entry.object.get(), &id); });
+  return {.kind = kind_of(raw.st_mode),
+          .mode = static_cast<std::uint16_t>(raw.st_mode & ALLPERMS),
+          .owner = raw.st_uid,
+          .group = raw.st_gid,
+          .size = static_cast<std::uint64_t>(raw.st_size),
+          .allocated_bytes = static_cast<std::uint64_t>(raw.st_blocks) * S_BLKSIZE,
+          .inode = (id.low << 32U) | static_cast<std::uint32_t>(id.high),
+          .mtime = {raw.st_mtim.tv_sec, raw.st_mtim.tv_nsec},
+          .ctime = {raw.st_ctim.tv_sec, raw.st_ctim.tv_nsec}};
 }
 
 std::string DaosContainer::target(const DaosEntry& link) const {
   std::uint64_t bytes = 0;  // Counts the final NUL.
-  check(libdfs_.get_symlink_value(link.object.get(), nullptr, &bytes), "read link", link.path);
+  call("read link", link.path, [&] { return libdfs_.get_symlink_value(link.object.get(), nullptr, &bytes); });
   std::string target(bytes - 1, '\0');
-  check(libdfs_.get_symlink_value(link.object.get(), target.data(), &bytes), "read link", link.path);
+  call("read link", link.path,
+       [&] { return libdfs_.get_symlink_value(link.object.get(), target.data(), &bytes); });
   return target;
 }
 
 std::optional<std::string> DaosContainer::junction(const DaosEntry& directory) const {
   std::array<char, daos_junction_max_bytes + 1> value{};
   std::uint64_t bytes = daos_junction_max_bytes;
-  const int code =
-      libdfs_.getxattr(dfs_.get(), directory.object.get(), daos_junction_attribute, value.data(), &bytes);
-  if (code == ENODATA) return std::nullopt;
-  check(code, "list", directory.path);
-  return value.data();
+  bool exists = false;
+  call("list", directory.path, [&] {
+    const int code =
+        libdfs_.getxattr(dfs_.get(), directory.object.get(), daos_junction_attribute, value.data(), &bytes);
+    exists = code != ENODATA;
+    return exists ? code : 0;
+  });
+  return exists ? std::optional<std::string>{value.data()} : std::nullopt;
 }
 
 std::size_t DaosContainer::read(const DaosEntry& file, std::span<std::byte> into,
@@ -90,23 +105,26 @@ std::size_t DaosContainer::read(const DaosEntry& file, std::span<std::byte> into
   DaosBuffer buffer{into.data(), into.size(), into.size()};
   DaosBufferList list{.count = 1, .count_out = 0, .buffers = &buffer};
   std::uint64_t count = 0;
-  check(libdfs_.read(dfs_.get(), file.object.get(), &list, offset, &count, nullptr), "read", file.path);
+  call("read", file.path,
+       [&] { return libdfs_.read(dfs_.get(), file.object.get(), &list, offset, &count, nullptr); });
   return count;
 }
 
 std::vector<DaosAnchor> DaosContainer::parts(const DaosEntry& directory) const {
   std::uint32_t count = 0;  // Zero asks for the directory's own number of parts, the only one DAOS accepts.
-  check(libdfs_.obj_anchor_split(directory.object.get(), &count, nullptr), "list", directory.path);
+  call("list", directory.path,
+       [&] { return libdfs_.obj_anchor_split(directory.object.get(), &count, nullptr); });
   std::vector<DaosAnchor> anchors(count);
-  check(libdfs_.obj_anchor_split(directory.object.get(), &count, anchors.data()), "list", directory.path);
+  call("list", directory.path,
+       [&] { return libdfs_.obj_anchor_split(directory.object.get(), &count, anchors.data()); });
   return anchors;
 }
 
 std::span<dirent> DaosContainer::next_page(const DaosEntry& directory, DaosAnchor& anchor,
                                            std::span<dirent> page) const {
   auto count = static_cast<std::uint32_t>(page.size());
-  check(libdfs_.readdir(dfs_.get(), directory.object.get(), &anchor, &count, page.data()), "list",
-        directory.path);
+  call("list", directory.path,
+       [&] { return libdfs_.readdir(dfs_.get(), directory.object.get(), &anchor, &count, page.data()); });
   return page.first(count);
 }
 
@@ -114,8 +132,11 @@ Error DaosContainer::error(std::string_view operation, const std::string& path, 
   return io_error(Exit::source, operation, prefix_ + path, code);
 }
 
-void DaosContainer::check(int code, std::string_view operation, const std::string& path) const {
-  if (code != 0) throw error(operation, path, code);
+void DaosContainer::call(std::string_view operation, const std::string& path,
+                         const std::function<int()>& request) const {
+  const std::string location = prefix_ + path;
+  const Activity activity{operation, location};
+  if (const int code = request()) throw error(operation, path, code);
 }
 
 }  // namespace datastage

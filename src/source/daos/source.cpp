@@ -20,6 +20,8 @@ class DaosFile final : public SourceFile {
     return container_.read(*entry_, into, offset);
   }
 
+  bool ends_at(std::uint64_t /*size*/) override { return true; }  // libdfs takes the size from the data.
+
   // A file's size and mtime take a query to all its targets, so callers that wait together share one.
   // It must have begun after they asked, or it could miss a change to the bytes they have just read.
   Status status() override {
@@ -57,6 +59,10 @@ class DaosSource final : public Source {
     std::ignore = resolver_.find(path, &status);
     return status;
   }
+
+  VolumeTraits volume(const std::string& /*path*/, const Status& /*status*/) override { return {}; }
+  std::string acl(const std::string& /*path*/) override { return {}; }
+  [[nodiscard]] bool enforces_modes() const override { return false; }
 
   std::string read_link(const std::string& path) override { return container_.target(*resolver_.find(path)); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,10 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "datastage/model/status.hpp"
 #include "datastage/source/daos/libdfs.hpp"
 #include "datastage/source/daos/uri.hpp"
 #include "datastage/sys/error.hpp"
+#include "datastage/sys/status.hpp"
 
 namespace datastage {
 
@@ -56,7 +57,8 @@ class DaosContainer {
   [[nodiscard]] Error error(std::string_view operation, const std::string& path, int code) const;
 
  private:
-  void check(int code, std::string_view operation, const std::string& path) const;
+  /// Every request to libdfs passes here, so that a hang is noticed. `request` returns an errno or 0.
+  void call(std::string_view operation, const std::string& path, const std::function<int()>& request) const;
   [[nodiscard]] Status identified(const struct stat& raw, const DaosEntry& entry) const;
 
   std::string prefix_;

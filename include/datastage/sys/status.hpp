@@ -15,10 +15,19 @@ struct Timestamp {
 
 enum class Kind : std::uint8_t { file, directory, link, special };
 
-/// What stat(2) says of an entry.
+[[nodiscard]] inline Kind kind_of(mode_t mode) {
+  if (S_ISREG(mode)) return Kind::file;
+  if (S_ISDIR(mode)) return Kind::directory;
+  return S_ISLNK(mode) ? Kind::link : Kind::special;
+}
+
+/// What statx(2) says of an entry.
 struct Status {
   Kind kind = Kind::special;
+  bool is_mount_point = false;
   std::uint16_t mode = 0;  ///< The twelve permission bits.
+  uid_t owner = 0;
+  gid_t group = 0;
   std::uint64_t size = 0;
   std::uint64_t allocated_bytes = 0;
   std::uint64_t names = 1;   ///< Hard links.
@@ -26,23 +35,13 @@ struct Status {
   std::uint64_t inode = 0;
   Timestamp mtime;
   Timestamp ctime;
-};
+  Timestamp birth;  ///< Zero where the file system does not keep it.
 
-[[nodiscard]] inline Status status_from(const struct stat& raw) {
-  const Kind kind = S_ISREG(raw.st_mode)   ? Kind::file
-                    : S_ISDIR(raw.st_mode) ? Kind::directory
-                    : S_ISLNK(raw.st_mode) ? Kind::link
-                                           : Kind::special;
-  return {.kind = kind,
-          .mode = static_cast<std::uint16_t>(raw.st_mode & ALLPERMS),
-          .size = static_cast<std::uint64_t>(raw.st_size),
-          .allocated_bytes = static_cast<std::uint64_t>(raw.st_blocks) * S_BLKSIZE,
-          .names = raw.st_nlink,
-          .device = raw.st_dev,
-          .inode = raw.st_ino,
-          .mtime = {raw.st_mtim.tv_sec, raw.st_mtim.tv_nsec},
-          .ctime = {raw.st_ctim.tv_sec, raw.st_ctim.tv_nsec}};
-}
+  /// Whether two statuses from one host are of one file.
+  [[nodiscard]] bool is_same_file(const Status& other) const {
+    return device == other.device && inode == other.inode;
+  }
+};
 
 /// The half-open range [begin, end).
 struct Range {

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "datastage/sink/block_log.hpp"
+#include "datastage/sink/record.hpp"
+#include "datastage/sink/workspace.hpp"
+
+namespace datastage {
+
+/// All that earlier runs have left about a tree: the record of the last good one, the records of those that
+/// failed while they published, and unfinished files. It changes nothing. Threads may share it.
+class History {
+ public:
+  History() = default;
+  /// For one of `lanes` lanes.
+  History(const Workspace& workspace, const std::vector<Operand>& operands, std::size_t lane,
+          std::size_t lanes);
+
+  /// Visits this lane's part of the rows. A path may come more than once. Returns false if the tree's own
+  /// record is damaged.
+  [[nodiscard]] bool for_each_row(const VisitRow& visit) const;
+  /// Visits digests, the latest first, and stops between two logs once `has_enough` says so.
+  void for_each_block(const std::function<void(const BlockDigest&)>& visit,
+                      const std::function<bool()>& has_enough) const;
+
+  [[nodiscard]] bool has_salvage() const { return !salvage_.empty(); }
+  /// The tree of the latest unfinished run that has a regular file at `path`.
+  [[nodiscard]] std::optional<TreeCursor> salvage_with(std::string_view path) const;
+
+ private:
+  struct Record {
+    File directory;
+    std::string added_prefix;    ///< Where that record's tree lies within this one,
+    std::string removed_prefix;  ///< or this one within that.
+  };
+
+  void add_records(const File& state, const std::string& added_prefix, const std::string& removed_prefix);
+  void add_records_of_other_tree(const std::string& state, const std::string& added_prefix,
+                                 const std::string& removed_prefix);
+
+  std::size_t lane_ = 0;
+  std::size_t lanes_ = 1;
+  std::vector<Record> records_;
+  std::vector<File> salvage_;  ///< The latest first.
+};
+
+}  // namespace datastage

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "datastage/sink/history.hpp"
+#include "datastage/sink/partial_tree.hpp"
+#include "datastage/stage/leftovers.hpp"
+
+namespace datastage {
+
+/// Collective over the world. Syncs the partial tree, and once every node has, gives it its final names,
+/// removes the leftovers that are to go, and writes the record.
+void finish(const Staging& staging, const PartialTree& partial, const History& history, Leftovers& leftovers);
+
+}  // namespace datastage

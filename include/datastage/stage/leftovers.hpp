@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+
+#include "datastage/sink/room.hpp"
+#include "datastage/stage/leftover.hpp"
+#include "datastage/stage/staging.hpp"
+
+namespace datastage {
+
+/// One lane's part of a node's leftovers. The methods stand in the order in which a run calls them.
+class Leftovers {
+ public:
+  explicit Leftovers(const Staging& staging) : staging_{staging} {}
+
+  /// A row whose path this run does not stage.
+  void add_candidate(const Row& row, std::string_view path);
+  /// Forgets the candidates that are gone, or that somebody has changed.
+  void check_candidates();
+  /// Collective over the world. Settles each one's fate, or ends the job where the rules refuse to.
+  /// `still_staged` are this lane's files that are no leftovers, but that an earlier run staged too.
+  void decide(FileCount still_staged);
+
+  [[nodiscard]] Room room_to_be_freed() const;
+  /// For any thread. Of what is at `place`, the first path that is no leftover, or no longer as it was.
+  /// `path` is where an entry of another kind is to go.
+  [[nodiscard]] std::optional<std::string> find_stranger(const Place& place, std::string_view path) const;
+
+  /// Collective over the world. Removes those that are to go, if `on_this_node`, and says so even with -q.
+  void remove(bool on_this_node);
+  /// Collective over the world. Names those that a run would remove.
+  void foretell() const;
+  /// Collective over the world. Names those that stay.
+  void name_kept() const;
+
+  /// Sorted by path.
+  [[nodiscard]] const std::vector<Leftover>& all() const { return leftovers_; }
+
+ private:
+  void mark_those_in_the_way();
+  void refuse_where_unclear(FileCount tree, FileCount doomed) const;
+  void require_way_to_be_clear();
+  void remove_directories(bool on_this_node);
+  /// Collective over the world. The first node that has anything to say speaks for all.
+  [[nodiscard]] std::string lines_about(const std::function<std::string(const Leftover&)>& line_for) const;
+
+  const Staging& staging_;
+  std::vector<Leftover> leftovers_;
+  std::map<std::string, Status, std::less<>> in_the_way_;  ///< Those of all lanes.
+  bool any_in_job_ = false;
+};
+
+/// Collective over the world. Finds out why this run does not stage each of `leftovers`, which are sorted.
+/// Two nodes look for each in the source, because one node's view must not make data vanish.
+void find_absences(const Staging& staging, std::vector<Leftover>& leftovers);
+
+}  // namespace datastage

@@ -1,0 +1,196 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <unordered_map>
+
+#include "datastage/cluster/ask_around.hpp"
+#include "datastage/stage/survey.hpp"
+
+namespace datastage {
+namespace {
+
+std::uint32_t outline_of(Kind kind, std::uint64_t size, std::int64_t mtime_seconds) {
+  if (kind == Kind::directory) return tag_of(packed(kind));
+  return tag_of(packed(kind, kind == Kind::file ? size : 0, mtime_seconds));
+}
+
+void refuse_entry_named_as_state(const Staging& staging) {
+  const Target& target = staging.workspace.target();
+  const auto inside = below(target.path, target.state);
+  if (!inside || !staging.entries().find(*inside)) return;
+  throw Error{Exit::usage, fmt::format("the source has an entry where datastage keeps its records, {}; "
+                                       "leave it out with --exclude",
+                                       quote(target.state))};
+}
+
+class EntrySurvey {
+ public:
+  EntrySurvey(const Staging& staging, const History& history)
+      : staging_{staging}, history_{history}, entries_{staging.entries()}, holdings_{staging.holdings} {
+    for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
+      if (entries_.first_name(index) != index) further_names_.emplace(entries_.first_name(index), index);
+    }
+  }
+
+  void look_at(std::uint32_t index, TreeCursor& published) {
+    const Entry& entry = entries_[index];
+    EntryMatch copy = compare_entry(entries_, index, published);
+    FoundCopy& found = holdings_.found[index];
+    found.has_parent = published.find(entry.path()).has_value();
+    if (copy.mismatch == Mismatch::missing) return;
+
+    const Status& status = copy.found;
+    refuse_harmful(entry, status);
+    found.stamp = stamp_of(status);
+    found.outline = outline_of(status.kind, status.size, status.mtime.seconds);
+    found.mode = status.mode;
+    found.narrowed_mode = mode_without_widening(status, entry.permissions(), entry.path().empty());
+    found.kind = status.kind;
+    found.is_own = status.owner == geteuid();
+    found.has_foreign_names = entries_.has_content(index) && status.names > 1 + further_names_.count(index);
+    const bool lacks_group = entry.group != any_group && entry.group != status.group;
+    if (copy.mismatch == Mismatch::none && lacks_group && found.is_own) copy.mismatch = Mismatch::mode;
+    // Its owner could change it at any time.
+    const bool is_strangers = !found.is_own && status.owner != 0 && status.kind != Kind::directory;
+    found.mismatch = is_strangers && copy.mismatch != Mismatch::kind ? Mismatch::missing : copy.mismatch;
+  }
+
+  /// For any thread. Notes what a row says about the entry at its path. Returns false if the row is not about
+  /// an entry of this lane, or is about something that must give way to it.
+  bool learn_from(const Row& row, std::string_view path) {
+    const auto index = entries_.find(path);
+    if (!index) return false;
+    const std::lock_guard lock{mutex_};
+    FoundCopy& found = holdings_.found[*index];
+    if (found.is_in_the_way_of(entries_[*index])) return false;
+    if (!std::exchange(found.is_recorded, true) && row.kind == Kind::file) {
+      ++recorded.files;
+      recorded.bytes += row.size;
+    }
+
+    const bool is_about_it = row.stamp.identity != 0
+                                 ? row.stamp.identity == found.stamp.identity
+                                 : outline_of(row.kind, row.size, row.mtime_seconds) == found.outline;
+    if (!is_about_it) return true;
+    found.is_written |= row.has(Row::written);
+    found.has_recorded_mode |=
+        row.mode != Row::unknown_mode && ((row.mode ^ found.mode) & (S_IRWXG | S_IRWXO)) == 0;
+    if (found.stamp.is_untouched_since(row.stamp) && entries_[*index].version.proves_equal_to(row.version) &&
+        !staging_.options.force) {
+      holdings_.mark(*index, Fact::proven);
+      found.content = row.content;
+    }
+    return true;
+  }
+
+  void judge(std::uint32_t index, TreeCursor& published) {
+    const Entry& entry = entries_[index];
+    const FoundCopy& found = holdings_.found[index];
+    const bool force = staging_.options.force && entry.kind != Kind::directory;
+    bool may_stay = !force && (found.mismatch == Mismatch::none || found.needs_retouch());
+    if (entries_.has_content(index)) {
+      const bool is_proven = holdings_.is(index, Fact::proven);
+      may_stay = may_stay && (is_proven || has_its_holes(entry, published));
+      if (may_stay) holdings_.mark(index, Fact::comparable);
+      if (!force && !(may_stay && is_proven) && is_salvageable(index))
+        holdings_.mark(index, Fact::salvageable);
+    }
+    // A change in place would reach the other names too, and the source may have parted names that were one
+    // file.
+    const bool must_part = found.has_foreign_names && (found.is_written || found.needs_retouch());
+    const bool cannot_retouch = found.needs_retouch() && !found.is_own && entry.kind != Kind::directory;
+    if (!may_stay || must_part || cannot_retouch) holdings_.mark(index, Fact::rebuilt);
+  }
+
+  FileCount recorded;  ///< The files that an earlier run staged, and this one stages too.
+
+ private:
+  void refuse_harmful(const Entry& entry, const Status& status) const {
+    if (status.kind == Kind::directory && status.owner != geteuid() && status.owner != 0 &&
+        !entry.path().empty()) {
+      throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
+                                           staging_.shown(entry.path()))};
+    }
+    if (entry.kind != Kind::link || status.kind == Kind::link || !staging_.dataset.source->prefix().empty())
+      return;
+    const std::string link = source_path(staging_.dataset.operands, entry);
+    const auto target = File::working_directory(Exit::source).target_of(link);
+    if (!target || !target->is_same_file(status)) return;
+    throw Error{Exit::usage, fmt::format("the link {} leads to {}, which it would replace", quote(link),
+                                         staging_.shown(entry.path()))};
+  }
+
+  static bool has_its_holes(const Entry& entry, TreeCursor& tree) try {
+    return !entry.sparse || holes_are_zero(entry, tree);
+  } catch (const Error&) {
+    return false;
+  }
+
+  [[nodiscard]] bool is_salvageable(std::uint32_t index) const {
+    const Entry& entry = entries_[index];
+    auto tree = history_.salvage_with(entry.path());
+    if (!tree) return false;
+    // If it has a name elsewhere, it is a published file, and must not be written to.
+    const Status status = tree->status(entry.path()).value_or(Status{});
+    const auto [first, last] = further_names_.equal_range(index);
+    const std::uint64_t names_here = std::count_if(first, last, [&](const auto& name) {
+      return tree->status(entries_[name.second].path()).value_or(Status{}).is_same_file(status);
+    });
+    return status.names == 1 + names_here && has_its_holes(entry, *tree);
+  }
+
+  const Staging& staging_;
+  const History& history_;
+  const Manifest& entries_;
+  Holdings& holdings_;
+  std::unordered_multimap<std::uint32_t, std::uint32_t> further_names_;  ///< By first name.
+  std::mutex mutex_;
+};
+
+std::pair<Row, std::string_view> unpack_row(std::string_view bytes) {
+  std::pair<Row, std::string_view> row;
+  Unpacker{bytes}(row.first, row.second);
+  return row;
+}
+
+}  // namespace
+
+void survey_entries(const Staging& staging, const History& history, Leftovers& leftovers) {
+  Job& job = staging.job;
+  Comm& crew = *job.cluster().crew;
+  EntrySurvey survey{staging, history};
+  // Unless the number of lanes has changed, each finds its own entries in its own part of the record.
+  Questions other_rows{crew};
+  bool intact = true;
+  job.step([&] {
+    refuse_entry_named_as_state(staging);
+    staging.for_each_owned(std::bind_front(&EntrySurvey::look_at, &survey));
+    intact = history.for_each_row([&](const Row& row, std::string_view path) {
+      if (!survey.learn_from(row, path) && row.has(Row::written)) other_rows.add(packed(row, path));
+    });
+  });
+  if (crew.reduced(intact ? 0 : 1, Reduce::max) > 0 && job.cluster().leads() && !staging.options.job.quiet) {
+    warn(fmt::format(
+        "the record in {} is damaged or of an unknown version; comparing the copy with the source",
+        quote(staging.workspace.target().state)));
+  }
+
+  const auto is_mine = [&](std::uint64_t /*number*/, std::string_view question) {
+    const auto [row, path] = unpack_row(question);
+    return survey.learn_from(row, path);
+  };
+  other_rows.ask_around(job, is_mine, [&](std::string_view question, bool is_staged) {
+    const auto [row, path] = unpack_row(question);
+    if (!is_staged && std::cmp_equal(digest_of(path) % crew.size(), crew.rank()))
+      leftovers.add_candidate(row, path);
+  });
+
+  job.step([&] {
+    staging.for_each_owned(std::bind_front(&EntrySurvey::judge, &survey));
+    leftovers.check_candidates();
+  });
+  staging.holdings.reconcile(crew);
+  leftovers.decide(survey.recorded);
+}
+
+}  // namespace datastage

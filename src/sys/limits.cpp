@@ -1,0 +1,65 @@
+#include "datastage/sys/limits.hpp"
+
+#include <fmt/core.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "datastage/sys/error.hpp"
+#include "datastage/sys/text.hpp"
+
+namespace datastage {
+namespace {
+
+/// For MPI, the standard streams and the state directory.
+constexpr rlim_t reserved_descriptors = 48;
+/// A reader and a writer together hold at most this many.
+constexpr rlim_t descriptors_per_thread = 12;
+constexpr rlim_t least_descriptors = 64;
+
+constexpr std::size_t lean_stack_bytes = 512_KiB;
+/// A thread's stack and its buffer for hashing, with as much again left for everything else.
+constexpr std::uint64_t address_space_per_thread = 32_MiB;
+
+std::size_t threads_within_open_files() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  getrlimit(RLIMIT_NOFILE, &files);
+  if (files.rlim_cur < least_descriptors) {
+    throw Error{Exit::usage, fmt::format("the limit on open files (ulimit -n) is {}; raise it to {} or more",
+                                         files.rlim_cur, least_descriptors)};
+  }
+  return (files.rlim_cur - reserved_descriptors) / descriptors_per_thread;
+}
+
+/// By default a thread reserves 8 MiB for its stack and 64 MiB for malloc, and hardly touches either.
+void make_threads_lean() {
+  mallopt(M_ARENA_MAX, 1);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, lean_stack_bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+}  // namespace
+
+Allowance adapt_to_limits() {
+  Allowance allowance{.threads = threads_within_open_files()};
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  // Sites set limits of many gigabytes, which default threads fit into.
+  if (address_space.rlim_cur < 16_GiB) {
+    make_threads_lean();
+    allowance.threads =
+        std::clamp<std::size_t>(address_space.rlim_cur / address_space_per_thread, 1, allowance.threads);
+    allowance.buffer_bytes = address_space.rlim_cur / 4;
+  }
+  return allowance;
+}
+
+}  // namespace datastage
