@@ -13,24 +13,24 @@
 #include "options.hpp"
 #include "show_plan.hpp"
 #include "site_file.hpp"
+#include "visible_gpus.hpp"
 
 namespace datastage {
 namespace {
 
 void remark(std::string_view text) { say(fmt::format("bindpcie: {}", text)); }
 
-/// A job that lists its GPUs by number counts its local ranks along that list.
-void keep_visible_gpus(Machine& machine, int ranks) {
-  const std::string list =
-      environment("CUDA_VISIBLE_DEVICES").value_or(environment("ROCR_VISIBLE_DEVICES").value_or(""));
-  std::vector<GpuSlot> visible;
-  for (const std::string_view word : split(list, ",")) {
-    const auto index = parse_number(word);
-    if (!index || *index >= machine.gpus.size()) return;
-    visible.push_back(machine.gpus[*index]);
+/// A job counts its local ranks along the GPUs that it sees.
+void keep_visible_gpus(Machine& machine, std::size_t rank, std::size_t ranks) {
+  const std::vector<GpuSlot> visible = visible_gpus(machine.gpus);
+  if (visible.size() >= std::min(ranks, machine.gpus.size())) {
+    machine.gpus = visible;
+    return;
   }
-  // A shorter list was made for this rank alone, and says nothing of the others.
-  if (std::ssize(visible) >= ranks) machine.gpus = visible;
+  // A shorter list was made for this rank, and says nothing of the others. Its GPU takes the rank's place.
+  const auto own = std::ranges::find(machine.gpus, visible[rank % visible.size()].bus_id, &GpuSlot::bus_id);
+  const std::size_t place = rank % ranks * machine.gpus.size() / std::max(machine.gpus.size(), ranks);
+  std::swap(*own, machine.gpus[place]);
 }
 
 void follow_site_files(RankBinding& binding, int rank, const BindpcieOptions& options,
@@ -92,7 +92,7 @@ NodePlan plan_node(const BindpcieOptions& options, const std::optional<LocalRank
   const std::size_t devices = node.near == Near::gpu ? machine.gpus.size() : node.rails.usable().size();
   const LocalRank assumed = local.value_or(LocalRank{.size = options.plan ? std::nullopt : std::optional{1}});
   const int ranks = options.ranks.value_or(assumed.size_or_multiple_of(devices));
-  if (!options.topology && node.near == Near::gpu) keep_visible_gpus(machine, ranks);
+  if (!options.topology && node.near == Near::gpu) keep_visible_gpus(machine, assumed.rank, ranks);
   node.ranks = plan_binding(machine, node.rails, {.ranks = ranks, .near = node.near, .share = options.share});
   for (RankBinding& rank : node.ranks) {
     if (options.single_nic && rank.ports.size() > 1) rank.ports.resize(1);

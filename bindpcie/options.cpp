@@ -16,7 +16,8 @@ std::vector<std::string> with_empty_modes_off(std::vector<std::string> words) {
         options, words[at].substr(std::min<std::size_t>(2, words[at].size())), &Option::name);
     if (option == options.end() || option->value.empty()) continue;
     ++at;
-    if (at < words.size() && words[at].empty()) words[at] = "off";
+    const bool is_mode = option->name == "cpu" || option->name == "mem" || option->name == "ib";
+    if (is_mode && at < words.size() && words[at].empty()) words[at] = "off";
   }
   return words;
 }

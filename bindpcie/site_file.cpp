@@ -12,9 +12,11 @@
 namespace datastage {
 namespace {
 
-/// Whatever the file prints goes to stderr. The "=" keeps an empty entry from vanishing.
-constexpr const char* print_entries = R"(local_rank=$2; source "$1" >&2
-printf '=%s\n' "${bind_cpu_cores[local_rank]-}" "${bind_cpu_nodes[local_rank]-}" "${bind_mem[local_rank]-}")";
+/// Sources the file less its CRs. Whatever it prints goes to stderr, and so do bash's own complaints.
+/// The "=" keeps an empty entry from vanishing.
+constexpr const char* print_entries = R"(local_rank=$2
+if grep -q $'\r' "$1"; then source <(tr -d '\r' <"$1"); else source "$1"; fi >&2
+printf '=%s\n' "${bind_cpu_cores[$local_rank]-}" "${bind_cpu_nodes[$local_rank]-}" "${bind_mem[$local_rank]-}")";
 
 }  // namespace
 
@@ -25,7 +27,9 @@ SiteEntries read_site_file(const std::string& path, int rank, const Machine& mac
       "bash", "-c", print_entries, "bindpcie", std::filesystem::absolute(path), std::to_string(rank)};
   const std::string output = run_command(bash, Capture::stdout_only).output;
   const auto lines = split(output, "\n");
-  if (lines.size() != 3) throw Error{Exit::usage, fmt::format("bash could not source {}", quote(path))};
+  if (lines.size() != 3)
+    throw Error{Exit::usage,
+                fmt::format("bash could not source {}: it exits or fails, as shown above", quote(path))};
   const auto entry = [&](std::size_t line, std::string_view array, const IdSet& all) -> std::optional<IdSet> {
     const std::string_view text = trimmed(lines[line].substr(1));
     if (text.empty()) return std::nullopt;

@@ -3,6 +3,7 @@
 #
 #   sbatch -N 16 --ntasks-per-node 8 stage-then-train.sbatch [--DATASTAGE_OPTION=VALUE]... SOURCE DEST COMMAND...
 #
+# DEST is a mirror: what earlier runs staged there and SOURCE lacks is removed, unless --keep is given.
 # After preemption Slurm starts it again, and datastage copies only what a node lacks.
 #SBATCH --job-name=stage-then-train
 #SBATCH --requeue
@@ -10,6 +11,7 @@
 set -uo pipefail
 options=()
 while [[ ${1:-} == -* ]]; do options+=("$1") && shift; done
+[[ " ${options[*]} " == *' --keep '* ]] || options+=(--delete)
 if (($# < 3)); then
   echo "usage: sbatch [OPTION]... stage-then-train.sbatch [--DATASTAGE_OPTION=VALUE]... SOURCE DEST COMMAND..." >&2
   exit 2

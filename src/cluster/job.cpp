@@ -116,8 +116,12 @@ void Job::on_end(std::function<void(const Outcome&, bool)> hook) {
   end_hook_ = std::move(hook);
 }
 
-void Job::capture(const std::function<void()>& work) noexcept try {
-  if (!failed_) work();
+void Job::capture(const std::function<void()>& work) noexcept {
+  if (!failed_) capture_always(work);
+}
+
+void Job::capture_always(const std::function<void()>& work) noexcept try {
+  work();
 } catch (const ThreadPool::Cancelled&) {
   // Another failure is the cause.
 } catch (const Error& error) {

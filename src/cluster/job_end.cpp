@@ -72,8 +72,8 @@ std::function<bool()> Job::start_clean_up() {
   const auto done = std::make_shared<std::atomic<bool>>(false);
   const std::lock_guard lock{mutex_};
   if (threads_) threads_->cancel();
-  helper_.submit([this, done, work = std::exchange(clean_up_, {})] {
-    for (const auto start = Clock::now(); work && since(start) < thread_grace;
+  helper_.submit([this, done, has_threads = writers_ != nullptr, work = std::exchange(clean_up_, {})] {
+    for (const auto start = Clock::now(); has_threads && since(start) < thread_grace;
          std::this_thread::sleep_for(1ms)) {
       if (threads_->idle() && writers_->idle() && stepper_.idle()) break;
     }

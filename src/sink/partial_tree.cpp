@@ -108,8 +108,11 @@ void PartialTree::create(const Entry& entry) const {
 
   // O_EXCL also catches names that a case-insensitive file system would merge.
   File file = open(entry, O_CREAT | O_EXCL);
-  if (entry.size == 0) return seal(std::move(file), entry);
-  reserve(file, entry);
+  if (entry.size == 0) {
+    seal(std::move(file), entry);
+  } else {
+    reserve(file, entry);
+  }
 }
 
 void PartialTree::create_late(const Entry& entry) const {
@@ -149,10 +152,10 @@ void PartialTree::link(const Place& first_name, const Entry& entry) const {
   });
 }
 
-void PartialTree::write_whole(const Entry& entry, std::span<const std::byte> content) const {
+Status PartialTree::write_whole(const Entry& entry, std::span<const std::byte> content) const {
   File file = open(entry, O_CREAT | O_EXCL);
   file.write(content, 0);
-  seal(std::move(file), entry);
+  return seal(std::move(file), entry);
 }
 
 void PartialTree::write_part(const Entry& entry, std::span<const std::byte> content, std::uint64_t offset,
@@ -177,10 +180,12 @@ void PartialTree::seal(const Entry& entry) const {
   seal(std::move(file), entry);
 }
 
-void PartialTree::seal(File file, const Entry& entry) const {
+Status PartialTree::seal(File file, const Entry& entry) const {
   set_attributes(file, entry);
   if (sync_each_) file.sync();
+  const Status status = file.status();
   file.close();
+  return status;
 }
 
 void PartialTree::sync() const {

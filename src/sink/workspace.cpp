@@ -54,7 +54,14 @@ void Workspace::open() {
   if (state_.status().owner != geteuid()) {
     throw Error{Exit::usage, fmt::format("{} belongs to another user", quote(target_.state))};
   }
+}
+
+void Workspace::open_lock() try {
   lock_ = File{state_, state_name::lock, O_RDWR | O_CREAT | O_NOFOLLOW, S_IRUSR | S_IWUSR};
+} catch (const Error& error) {
+  // A network file system says so if another host has created it at the same moment.
+  if (error.code() != EEXIST) throw;
+  lock_ = File{state_, state_name::lock, O_RDWR | O_NOFOLLOW};
 }
 
 void Workspace::create() {
@@ -90,9 +97,11 @@ bool Workspace::set_lock(short type) const {
 
 // The leader takes the lock alone, then shares it, so that it lasts while any rank of the run does.
 bool Workspace::try_lock() {
+  if (!lock_) open_lock();
   if (!set_lock(F_WRLCK)) return false;
   if (lock_.status().names == 0) {  // A failed run has removed the state directory meanwhile.
     create();
+    open_lock();
     return false;
   }
   return exclusive_ = set_lock(F_RDLCK);
@@ -109,6 +118,7 @@ void Workspace::show_progress() const {
 bool Workspace::join(std::uint64_t run, const std::string& owner) {
   if (!anywhere_.target_of(target_.state)) return false;
   open();
+  open_lock();
   return state_.status_of(probe_name(run)) && state_.read_link(probe_name(run)) == owner && set_lock(F_RDLCK);
 }
 

@@ -4,6 +4,7 @@
 
 #include "datastage/source/daos/source.hpp"
 #include "datastage/source/posix.hpp"
+#include "datastage/sys/file.hpp"
 
 namespace datastage {
 
@@ -15,16 +16,13 @@ Location locate(const std::string& operand) {
 
 std::optional<std::string> misread_path(const std::string& typed) {
   const std::string first = typed.substr(0, typed.find('/'));
-  std::error_code unknown;
-  if (is_daos_uri(typed) || std::filesystem::exists(first, unknown)) return std::nullopt;
-  if (first == "~" || (first.starts_with('~') && first != typed)) {
-    return "the shell has not expanded the ~, so write $HOME";
-  }
+  const bool starts_with_home = first == "~" || (first.starts_with('~') && first != typed);
   const bool has_user = first.find(':') != std::string::npos && first.find('@') < first.find(':');
-  if (first.ends_with(':') || has_user) {
-    return "datastage takes no HOST: or URL, but paths that each node sees";
-  }
-  return std::nullopt;
+  const bool starts_with_host = first.ends_with(':') || has_user;
+  if (is_daos_uri(typed) || !(starts_with_home || starts_with_host)) return std::nullopt;
+  if (File::working_directory(Exit::usage).target_of(first)) return std::nullopt;
+  return starts_with_home ? "the shell has not expanded the ~, so write $HOME"
+                          : "datastage takes no HOST: or URL, but paths that each node sees";
 }
 
 std::unique_ptr<Source> connect(const std::string& prefix) {

@@ -44,6 +44,8 @@ constexpr std::array image_types{"squashfs", "erofs", "iso9660", "cramfs", "udf"
 constexpr std::array layered_types{"overlay", "fuse.fuse-overlayfs"};
 constexpr std::array local_types{"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "ramfs"};
 
+constexpr std::string_view moosefs = "fuse.mfs";
+
 bool is_among(const auto& types, std::string_view type) { return std::ranges::count(types, type) > 0; }
 
 }  // namespace
@@ -58,7 +60,10 @@ MountTable::MountTable() {
     const std::string root{without_final_slashes(entry.mnt_dir)};
     // A later mount hides the earlier ones at and below its root.
     if (!root.empty()) types_.erase(types_.lower_bound(root + '/'), types_.lower_bound(root + char{'/' + 1}));
-    types_[root] = entry.mnt_type;
+    // Some of MooseFS's clients mount it as plain "fuse", from "mfs#HOST". The kernel may escape that sign.
+    const std::string_view device = entry.mnt_fsname;
+    const bool is_moosefs = device.starts_with("mfs#") || device.starts_with("mfs\\043");
+    types_[root] = is_moosefs ? moosefs : entry.mnt_type;
   }
 }
 
@@ -68,6 +73,8 @@ std::string_view MountTable::type_at(std::string_view path) const {
     if (path.empty()) return {};
   }
 }
+
+bool MountTable::has_lagging_times(std::string_view path) const { return type_at(path) == moosefs; }
 
 std::vector<std::string> MountTable::mounts_inside(std::string_view directory) const {
   const std::string prefix = joined(directory, "");
@@ -83,7 +90,8 @@ VolumeTraits MountTable::traits_of(std::string_view path, const Status& status) 
   const std::string_view type = type_at(path);
   VolumeTraits traits{.tracks_changes = !is_among(untracked_types, type),
                       .is_layered = is_among(layered_types, type),
-                      .is_local = is_among(local_types, type)};
+                      .is_local = is_among(local_types, type),
+                      .has_lagging_times = has_lagging_times(path)};
   if (is_among(image_types, type)) {
     traits.image = identify_image(status.device);
     traits.tracks_changes = traits.image != 0;

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "datastage/source/mount_table.hpp"
 #include "datastage/sys/file.hpp"
@@ -41,10 +42,11 @@ class PosixSource final : public Source {
   [[nodiscard]] std::string prefix() const override { return {}; }
   std::string ticket() override { return {}; }
 
-  Status status(const std::string& path) override {
-    const auto status = anywhere_.status_of(path, Attributes::fresh);
-    if (!status) throw io_error(Exit::source, "stat", path, ENOENT);
-    return *status;
+  Status status(const std::string& path) override { return status_from(path, Attributes::fresh); }
+
+  // Looking up a name that this host does not know yet brings fresh attributes along.
+  Status quick_status(const std::string& path) override {
+    return status_from(path, anywhere_.has_cached(path) ? Attributes::fresh : Attributes::cached);
   }
 
   VolumeTraits volume(const std::string& path, const Status& status) override {
@@ -78,7 +80,18 @@ class PosixSource final : public Source {
   }
 
  private:
+  [[nodiscard]] Status status_from(const std::string& path, Attributes attributes) const {
+    // What was written just before this run must show.
+    if (since(connected_) < longest_time_lag && mounts_.has_lagging_times(path)) {
+      std::this_thread::sleep_until(connected_ + longest_time_lag);
+    }
+    const auto status = anywhere_.status_of(path, attributes);
+    if (!status) throw io_error(Exit::source, "stat", path, ENOENT);
+    return *status;
+  }
+
   File anywhere_ = File::working_directory(Exit::source);
+  Clock::time_point connected_ = Clock::now();
   MountTable mounts_;
   std::mutex mutex_;
   std::map<std::uint64_t, VolumeTraits> volumes_;  ///< By device.

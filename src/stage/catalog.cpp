@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "datastage/plan/lanes.hpp"
+#include "datastage/sink/workspace.hpp"
 #include "datastage/source/connect.hpp"
 #include "datastage/stage/views.hpp"
 #include "datastage/sys/pack.hpp"
@@ -56,26 +57,32 @@ Walkers choose_walkers(const Cluster& cluster) {
 /// Collective over the world. Entries are the same on all nodes, so they must suit the most open destination.
 WalkRules walk_rules(Job& job, const Options& options, const Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
-  Audience reach;
-  bool root_is_foreign = false;
+  struct Facts {
+    Audience reach;
+    bool root_is_foreign = false;
+    bool is_blank = false;
+  } facts;
   job.step([&] {
     if (!cluster.leads()) return;
-    reach = reach_of(target);
     const auto root = own_status(target.path);
-    root_is_foreign = root && root->kind == Kind::directory && root->owner != geteuid();
+    const auto has = [&](const char* name) { return own_status(joined(target.state, name)).has_value(); };
+    facts = {reach_of(target), root && root->kind == Kind::directory && root->owner != geteuid(),
+             !root && !has(state_name::partial) && !has(state_name::salvage)};
   });
   WalkRules rules{
       .links = options.source.links,
       .mode = options.mode,
       .trust_holes = options.action != Action::verify,
+      .reads_everything = options.action == Action::stage,
       .reach = {Audience::Scope::nobody},
       .finder = cluster.nodes() <= most_walkers ? static_cast<std::int16_t>(cluster.node) : Entry::no_node,
       .host = cluster.nodes() > 1 ? escaped(cluster.hosts[cluster.node]) : "",
       .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt};
-  for (const std::string& part : cluster.gather_from_leaders(packed(reach, root_is_foreign))) {
-    Unpacker{part}(reach, root_is_foreign);
-    rules.reach = either(rules.reach, reach);
-    rules.root_is_foreign |= root_is_foreign;
+  for (const std::string& part : cluster.gather_from_leaders(packed(facts))) {
+    Unpacker{part}(facts);
+    rules.reach = either(rules.reach, facts.reach);
+    rules.root_is_foreign |= facts.root_is_foreign;
+    rules.reads_everything &= facts.is_blank;
   }
   return rules;
 }

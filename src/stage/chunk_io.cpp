@@ -133,7 +133,6 @@ void ChunkIo::store(const Chunk& chunk, std::span<const Piece> pieces, std::span
 
   try {
     for (const Piece& piece : pieces) {
-      staging_.job.threads().check_cancelled();
       check_arrival(chunk, piece, slot);
       for_each_run(piece.span, is_lacking, [&](const Span& run) { store_run(piece, run); });
     }
@@ -149,7 +148,8 @@ void ChunkIo::write(const Span& span, std::span<const std::byte> buffer) {
   const Entry& entry = staging_.entries()[span.entry];
   const bool is_resumed = holdings.is(span.entry, Fact::resumed);
   if (!is_resumed && PartialTree::is_written_whole(entry)) {
-    partial_.write_whole(entry, buffer);
+    const Status status = partial_.write_whole(entry, buffer);
+    holdings.found.at(span.entry).note_made(status);
     if (staging_.job.cluster().leads()) partial_.sync_if_due();
   } else {
     if (!is_resumed && holdings.is(span.entry, Fact::comparable)) partial_.create_late(entry);

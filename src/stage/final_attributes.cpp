@@ -89,7 +89,9 @@ void FinalAttributes::apply() {
     const Holdings& holdings = staging_.holdings;
     if (entry.kind == Kind::directory) return finish_directory(index, published.at(entry.path()));
     const std::uint32_t first = staging_.entries().first_name(index);
-    const bool is_changed = holdings.is(index, Fact::rebuilt) || holdings.is(first, Fact::relinked);
+    // A rename changes an entry's ctime, but not the ctimes of what a directory holds.
+    const bool is_renamed = holdings.is(index, Fact::rebuilt) && holdings.found[index].has_parent;
+    const bool is_changed = is_renamed || holdings.is(first, Fact::relinked);
     if (is_changed || holdings.found[first].needs_retouch()) finish_other(index, published.at(entry.path()));
   });
 }
@@ -128,8 +130,7 @@ void FinalAttributes::finish_other(std::uint32_t index, const Place& place) {
   const Status status = place.status().value_or(Status{});
   is_edited |= !is_stored_form_of(status.mtime, entry.mtime()) ||
                (entry.kind == Kind::file && status.size != entry.size);
-  found.mode = status.mode;
-  found.stamp = stamp_of(status);
+  found.note_made(status);
   if (is_edited) found.stamp.change = 0;
 }
 

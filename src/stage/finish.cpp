@@ -6,6 +6,7 @@
 
 #include "datastage/stage/final_attributes.hpp"
 #include "datastage/stage/next_record.hpp"
+#include "datastage/sys/assert.hpp"
 
 namespace datastage {
 namespace {
@@ -27,6 +28,18 @@ void complete_files(const Staging& staging, const PartialTree& partial) {
     }
   };
   staging.for_each_owned(complete, 1024);
+}
+
+/// The pending record must tell this run's entries from any that the user puts in their place.
+void stamp_rebuilt(const Staging& staging, const PartialTree& partial) {
+  const auto stamp = [&](std::uint32_t index, TreeCursor& /*published*/) {
+    FoundCopy& found = staging.holdings.found[index];
+    if (!staging.holdings.is(index, Fact::rebuilt) || found.is_made) return;
+    const auto status = partial.place_of(staging.entries()[index]).status();
+    ensure(status.has_value(), "every rebuilt entry is in the partial tree");
+    found.note_made(status.value_or(Status{}));
+  };
+  staging.for_each_owned(stamp, 1024);
 }
 
 void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
@@ -86,6 +99,7 @@ void finish(const Staging& staging, const PartialTree& partial, const History& h
   const NextRecord record{staging, partial};
   job.step([&] {
     complete_files(staging, partial);
+    stamp_rebuilt(staging, partial);
     record.write_pending();
   });
   job.step([&] {

@@ -83,7 +83,13 @@ void Leftovers::decide(FileCount still_staged) {
   const FileCount tree{tree_files, tree_bytes};
   const FileCount doomed{doomed_files, doomed_bytes};
   require_way_to_be_clear();
-  job.step([&] { refuse_where_unclear(tree, doomed); });
+  // One lane speaks for the node.
+  const std::optional<Error> refusal = find_refusal(tree, doomed);
+  const std::uint64_t speaker =
+      cluster.crew->reduced(refusal ? cluster.local_rank : cluster.lanes, Reduce::min);
+  job.step([&] {
+    if (refusal && std::cmp_equal(speaker, cluster.local_rank)) throw Error{*refusal};
+  });
 }
 
 void Leftovers::mark_those_in_the_way() {
@@ -101,27 +107,28 @@ void Leftovers::mark_those_in_the_way() {
   }
 }
 
-void Leftovers::refuse_where_unclear(FileCount tree, FileCount doomed) const {
+std::optional<Error> Leftovers::find_refusal(FileCount tree, FileCount doomed) const {
   for (const Leftover& leftover : leftovers_) {
     if (leftover.fate == Fate::refuse) {
-      throw Error{Exit::usage,
-                  fmt::format("{} holds the copy of another source, with entries that this one "
-                              "lacks, such as {}; add --delete to replace it, or --keep to merge",
-                              staging_.shown(""), staging_.shown(leftover.path))};
+      return Error{Exit::usage,
+                   fmt::format("{} holds the copy of another source, with entries that this one "
+                               "lacks, such as {}; add --delete to replace it, or --keep to merge",
+                               staging_.shown(""), staging_.shown(leftover.path))};
     }
     if (leftover.fate == Fate::keep && leftover.is_in_the_way) {
-      throw Error{Exit::usage,
-                  fmt::format("cannot overwrite a directory with a non-directory: it holds {} from "
-                              "an earlier run; add --delete to remove that",
-                              staging_.shown(leftover.path))};
+      return Error{Exit::usage,
+                   fmt::format("cannot overwrite a directory with a non-directory: it holds {} from "
+                               "an earlier run; add --delete to remove that",
+                               staging_.shown(leftover.path))};
     }
   }
-  if (!is_most_of(tree, doomed) || !staging_.job.cluster().leads()) return;
-  throw Error{Exit::source,
-              fmt::format("the source has lost most of what {} holds: {} of {} files, and {} of {}; if it is "
-                          "mounted and that is meant, add --delete to remove them, or --keep",
-                          staging_.shown(""), doomed.files, tree.files, format_size(doomed.bytes),
-                          format_size(tree.bytes))};
+  if (!is_most_of(tree, doomed)) return std::nullopt;
+  return Error{
+      Exit::source,
+      fmt::format("the source has lost most of what {} holds: {} of {} files, and {} of {}; if it is "
+                  "mounted and that is meant, add --delete to remove them, or --keep",
+                  staging_.shown(""), doomed.files, tree.files, format_size(doomed.bytes),
+                  format_size(tree.bytes))};
 }
 
 void Leftovers::require_way_to_be_clear() {

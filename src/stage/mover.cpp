@@ -15,8 +15,6 @@ constexpr double reserve_seconds = 2;
 constexpr double reserve_bytes_per_second = 128_MiB;
 /// Three rounds in transit keep the link busy, unless their chunks are smaller than this together.
 constexpr std::uint64_t least_transit_bytes = 2_MiB;
-/// A chunk this near the front of the queue is about to be sent, and is written after its round.
-constexpr std::size_t imminent_chunks = 1;
 
 }  // namespace
 
@@ -38,7 +36,7 @@ Driver::State Mover::poll() {
   collect();
   start_rounds();
   read_ahead();
-  store_waiting_chunks();
+  for (const auto& load : read_ahead_) store_own(load);
   if (in_transit_.empty()) {
     return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
   }
@@ -58,7 +56,7 @@ std::shared_ptr<Mover::Load> Mover::occupy_slot(Chunk chunk) {
   return load;
 }
 
-void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load,
+void Mover::submit(ThreadPool& threads, const Work& work, const std::shared_ptr<Load>& load,
                    std::atomic<std::size_t>& unfinished, std::size_t most_tasks) {
   const std::span<const Piece> pieces = load->chunk.pieces;
   const std::size_t batch = divide_up(pieces.size(), most_tasks);
@@ -66,26 +64,36 @@ void Mover::submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& 
   unfinished = divide_up(pieces.size(), batch);
   for (std::size_t at = 0; at < pieces.size(); at += batch) {
     const auto some = pieces.subspan(at, std::min(batch, pieces.size() - at));
-    // Once the last task has counted itself off, the mover may be gone, so tasks do not refer to it.
-    threads.submit([&job = job_, &cargo = cargo_, &unfinished, work, load, slot, some] {
-      // g++ 12 miscompiles the .* operator here under UBSan.
-      job.capture([&] { std::invoke(work, cargo, load->chunk, some, slot); });
+    threads.submit([&job = job_, &unfinished, work, load, slot, some] {
+      work(load->chunk, some, slot);
       if (--unfinished == 0) job.wake();
     });
   }
 }
 
-void Mover::store(const std::shared_ptr<Load>& load) {
-  if (std::exchange(load->is_stored, true)) return;
-  submit(job_.writers(), &Cargo::store, load, load->writes, divide_up(load->chunk.bytes(), 1_MiB));
+void Mover::read(const std::shared_ptr<Load>& load) {
+  const auto work = [&job = job_, &cargo = cargo_](const Chunk& chunk, auto pieces, auto slot) {
+    job.capture([&] {
+      cargo.load(chunk, pieces, slot);
+      // The job has failed meanwhile, so no round will come. The next run can still use these bytes.
+      if (job.failed()) cargo.store(chunk, pieces, slot);
+    });
+  };
+  submit(job_.threads(), work, load, load->reads, divide_up(job_.thread_count(), 2));
 }
 
-// What has been read but waits for the network goes to this node's disk now. If the job is interrupted, the
+void Mover::store(const std::shared_ptr<Load>& load) {
+  if (std::exchange(load->is_stored, true)) return;
+  const auto work = [&job = job_, &cargo = cargo_](const Chunk& chunk, auto pieces, auto slot) {
+    job.capture_always([&] { cargo.store(chunk, pieces, slot); });
+  };
+  submit(job_.writers(), work, load, load->writes, divide_up(load->chunk.bytes(), 1_MiB));
+}
+
+// What has been read goes to this node's disk without waiting for the network. If the job is interrupted, the
 // next run forwards it from there and need not read it again.
-void Mover::store_waiting_chunks() {
-  for (std::size_t position = imminent_chunks; position < read_ahead_.size(); ++position) {
-    if (read_ahead_[position]->reads == 0) store(read_ahead_[position]);
-  }
+void Mover::store_own(const std::shared_ptr<Load>& load) {
+  if (conveyor_.sizing.grid.nodes() > 1 && load->reads == 0 && !job_.failed()) store(load);
 }
 
 double Mover::own_rate() const {
@@ -140,8 +148,7 @@ void Mover::read_ahead() {
     scouting_ = !round.empty();
     const auto mine = std::ranges::find(round, conveyor_.node, &Chunk::reader);
     if (mine == round.end()) continue;
-    const auto& load = read_ahead_.emplace_back(occupy_slot(std::move(*mine)));
-    submit(job_.threads(), &Cargo::load, load, load->reads, divide_up(job_.thread_count(), 2));
+    read(read_ahead_.emplace_back(occupy_slot(std::move(*mine))));
   }
 }
 
@@ -168,7 +175,10 @@ void Mover::start_rounds() {
     for (Chunk& chunk : next_round_) {
       loads.push_back(chunk.reader == conveyor_.node ? read_ahead_.front() : occupy_slot(std::move(chunk)));
     }
-    if (contributes) read_ahead_.pop_front();
+    if (contributes) {
+      store_own(read_ahead_.front());
+      read_ahead_.pop_front();
+    }
     has_read_ |= contributes;
     start(std::move(loads));
   }

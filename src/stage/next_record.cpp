@@ -101,11 +101,9 @@ void NextRecord::write_pending() const {
     if (!is_pending(index)) continue;
     const Entry& entry = staging_.entries()[index];
     Row row = row_of(index);
-    // The mode that a directory has until the run gives it the final one.
-    if (entry.kind == Kind::directory) {
-      row.mode =
-          staging_.holdings.is(index, Fact::rebuilt) ? S_IRWXU : staging_.holdings.found[index].narrowed_mode;
-    }
+    const FoundCopy& found = staging_.holdings.found[index];
+    row.stamp = {.identity = found.stamp.identity};
+    row.mode = staging_.holdings.is(index, Fact::rebuilt) ? found.mode : found.narrowed_mode;
     rows.add(row, entry.path());
   }
   rows.close();

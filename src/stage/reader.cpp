@@ -52,7 +52,25 @@ std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, s
   }
   require_unchanged(*file, dataset_.source->prefix() + path, entry.version.state, entry.size, bytes, done);
   std::ranges::fill(buffer.subspan(done), std::byte{});
+  if (entry.has_lagging_times) {
+    const std::lock_guard lock{mutex_};
+    unconfirmed_.insert(&entry);
+    last_unconfirmed_read_ = Clock::now();
+  }
   return buffer.first(done);
+}
+
+void SourceReader::check_lagging_times(ThreadPool& threads) {
+  if (unconfirmed_.empty()) return;
+  const std::vector<const Entry*> entries{unconfirmed_.begin(), unconfirmed_.end()};
+  unconfirmed_.clear();
+  std::this_thread::sleep_until(last_unconfirmed_read_ + longest_time_lag);
+  threads.for_each(entries.size(), [&](std::size_t index) {
+    const std::string path = source_path(dataset_.operands, *entries[index]);
+    const std::string location = dataset_.source->prefix() + path;
+    if (state_of(location, dataset_.source->status(path)) != entries[index]->version.state)
+      throw changed_while_read(location);
+  });
 }
 
 std::span<const std::byte> read_copy(const File& copy, Range bytes, std::span<std::byte> buffer) {

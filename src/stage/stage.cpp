@@ -105,7 +105,10 @@ void move(const Staging& staging, PartialTree& partial, const Conveyor& conveyor
     Mover mover{job, conveyor, *planner, io, tally.waits};
     job.drive(mover);
     holdings.reconcile(*cluster.crew);
-    job.step([&] { io.fill_from_old_copies(); });
+    job.step([&] {
+      io.fill_from_old_copies();
+      io.confirm_reads();
+    });
   } while (cluster.world.reduced(std::ranges::count(holdings.held, Held::nowhere), Reduce::sum) > 0);
   tally.moved_bytes =
       holdings.bytes_anywhere(cluster, [&](std::uint64_t index) { return holdings.arrived[index] != 0; });

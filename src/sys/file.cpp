@@ -200,6 +200,18 @@ std::optional<Status> File::target_of(const std::string& name) const {
   return stat(name, 0, status) == 0 ? std::optional{status} : std::nullopt;
 }
 
+bool File::has_cached(const std::string& name) const {
+  // Both are the same on every architecture, from Linux 5.12. Older headers lack them.
+  constexpr long openat2 = 437;
+  constexpr std::uint64_t resolve_cached = 0x20;
+  const std::array<std::uint64_t, 3> how{O_PATH | O_NOFOLLOW | O_CLOEXEC, 0, resolve_cached};
+  const auto look_up = [&](int at) {
+    const long entry = syscall(openat2, at, name.c_str(), how.data(), sizeof how);
+    return entry < 0 ? -1 : ::close(static_cast<int>(entry));
+  };
+  return attempt("stat", name, look_up) == 0;
+}
+
 struct statfs File::file_system() const {
   struct statfs facts {};
   call("stat the file system of", {}, [&](int file) { return fstatfs(file, &facts); });

@@ -119,7 +119,8 @@ AppliedSettings apply_settings(const std::vector<Setting>& settings, bool overru
   for (const Setting& setting : settings) {
     const std::string name = environment(setting.name.c_str()) ? setting.name : rival_of(setting.name);
     const auto users = environment(name.c_str());
-    if (!users || overrule) {
+    const bool is_default = name == ucx_devices && lower(trimmed(users.value_or(""))) == "all";
+    if (!users || is_default || overrule) {
       applied.made.push_back(setting);
     } else if (std::ranges::count(applied.kept, name, &Setting::name) == 0) {
       applied.kept.push_back({name, *users});

@@ -132,6 +132,7 @@ Rails named_rails(const Machine& machine, std::string_view list) {
     return Error{Exit::usage,
                  fmt::format("--nics {}: {}; this node has{}", quote(list), why, escaped(known))};
   };
+  if (split(list, ", \t\r\n").empty()) throw refuse("the list is empty");
   Rails rails;
   std::set<std::string> seen;
   for (const std::string_view word : split(list, ", \t\r\n")) {

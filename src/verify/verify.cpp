@@ -73,6 +73,7 @@ class Verifier {
                      });
       volume.from_source += bytes.size();
     });
+    reader.check_lagging_times(job_.threads());
   }
 
   /// Collective over the world.

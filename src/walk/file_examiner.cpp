@@ -42,10 +42,11 @@ std::vector<Range> FileExaminer::examine(const std::string& path, const Status& 
   if (status.size == 0) {  // Nobody will read it, so nobody else would notice that the size is wrong.
     require_unchanged(*source_.open(path, Caching::buffered), location, entry.version.state, 0, {}, 0);
   }
-  entry.sparse = !entry.is_small() && status.allocated_bytes < status.size;
+  entry.sparse = may_be_sparse(status);
   std::vector<Range> data = entry.sparse ? data_blocks(path, status) : std::vector<Range>{};
 
   const VolumeTraits volume = source_.volume(path, status);
+  entry.has_lagging_times = volume.has_lagging_times;
   if (changes_show(status, volume)) {
     // A copy that was made from another map of holes may have other content.
     const Digest salt = digest_of(as_text(std::span{data}), volume.image);

@@ -83,6 +83,11 @@ bool Inspector::has_changed(const Folder& folder, const Listing& listing) {
   return list(folder.spot, [](std::string_view /*name*/) {}).chosen_names != listing.chosen_names;
 }
 
+// An NFS client trusts its cached names for as long as it trusts the directory's attributes.
+void Inspector::refresh(const Spot& folder) {
+  if (!rules_.reads_everything) noting_errors([&] { (void)source_.status(map_.real_path(folder)); });
+}
+
 void Inspector::inspect(const Spot& folder, std::string_view name, Findings& out) {
   Spot spot = folder;
   spot.staged = joined(folder.staged, name);
@@ -90,10 +95,17 @@ void Inspector::inspect(const Spot& folder, std::string_view name, Findings& out
   noting_errors([&] {
     const std::string path = map_.real_path(spot);
     if (spot.staged.size() > longest_path) throw io_error(Exit::source, "stage", path, ENAMETOOLONG);
-    const Status status = source_.status(path);
+    const Status status = status_of(path);
     if (status.kind == Kind::link) return inspect_link(folder, std::move(spot), status, out);
     if (status.kind != Kind::directory || !map_.excludes(spot, true)) add(std::move(spot), status, out);
   });
+}
+
+Status Inspector::status_of(const std::string& path) {
+  if (!rules_.reads_everything) return source_.status(path);
+  const Status status = source_.quick_status(path);
+  const bool will_be_read = status.kind == Kind::file && !may_be_sparse(status);
+  return will_be_read ? status : source_.status(path);
 }
 
 void Inspector::inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out) {

@@ -80,6 +80,7 @@ class Walker {
   void inspect_batches() {
     const std::vector<std::string> dealt = std::exchange(dealt_, {});
     const std::vector<std::string_view> batches = unpack_texts(dealt);
+    if (walkers_.confirmer) refresh_folders_of(batches);
     threads_.for_each(batches.size(), [&](std::size_t index) {
       Unpacker unpack{batches[index]};
       const Spot folder = unpack_folder(unpack);
@@ -110,6 +111,17 @@ class Walker {
   std::deque<std::string> take_entries() { return std::move(entries_); }
 
  private:
+  /// Another node may have listed them.
+  void refresh_folders_of(std::span<const std::string_view> batches) {
+    std::vector<Spot> folders;
+    for (const std::string_view batch : batches) {
+      Unpacker unpack{batch};
+      Spot folder = unpack_folder(unpack);
+      if (folders.empty() || folders.back().staged != folder.staged) folders.push_back(std::move(folder));
+    }
+    threads_.for_each(folders.size(), [&](std::size_t index) { inspector_.refresh(folders[index]); });
+  }
+
   void list(const Folder& folder) {
     std::deque<std::string> batches;
     std::string names;

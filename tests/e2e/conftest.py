@@ -3,8 +3,9 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "faults")
 
+from faults import Solo  # noqa: E402
 from harness import Cluster  # noqa: E402
 
 
@@ -20,6 +21,11 @@ def own_temporary_directory():
 def cluster(tmp_path):
     """Three nodes of two ranks."""
     return Cluster(tmp_path / "nodes")
+
+
+@pytest.fixture
+def solo(tmp_path):
+    return Solo(tmp_path / "solo")
 
 
 def pytest_unconfigure(config):

@@ -44,10 +44,7 @@ class Run:
         return self
 
     def events(self, action=None):
-        lines = self.log.read_text(errors="surrogateescape").split("\n")[:-1]
-        events = [Event(int(pid), int(rank), call, done, int(count), path)
-                  for pid, rank, call, done, count, path in (line.split(" ", 5) for line in lines)]
-        return [event for event in events if action in (None, event.action)]
+        return [event for event in read_events(self.log) if action in (None, event.action)]
 
     def wait_for(self, action):
         wait_until(lambda: self.events(action) or self.process.poll() is not None)
@@ -76,12 +73,22 @@ class Run:
         return messages[0]
 
     def assert_all_ended(self):
-        def runs(pid):
-            try:
-                return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-            except OSError:
-                return False
-        wait_until(lambda: not any(runs(event.pid) for event in self.events("start")))
+        wait_for_ranks(self.events())
+
+
+def read_events(log):
+    lines = log.read_text(errors="surrogateescape").split("\n")[:-1]
+    return [Event(int(pid), int(rank), call, done, int(count), path)
+            for pid, rank, call, done, count, path in (line.split(" ", 5) for line in lines)]
+
+
+def wait_for_ranks(events):
+    def runs(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        except OSError:
+            return False
+    wait_until(lambda: not any(runs(event.pid) for event in events if event.action == "start"))
 
 
 def stage(cluster, source, *options, status=0, **settings):

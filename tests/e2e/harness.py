@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import re
+import shutil
 import stat
 import subprocess
 import unittest
@@ -53,6 +54,19 @@ def strace(log, path, call, injection):
         raise unittest.SkipTest("needs strace")  # The campaign imports this file without pytest.
     return ["strace", "-fo", log, "-P", path, "-e", f"trace={call}", "-e", f"inject={call}:{injection}",
             "-E", "ASAN_OPTIONS=detect_leaks=0"]
+
+
+def on_testbed(script, *options, status=0, mpi="openmpi", cwd=None):
+    """Runs a script on the head of a cluster, with the MPI that the programs were built for."""
+    if run("unshare", "--net", "--mount", "true", status=None).returncode != 0:
+        raise unittest.SkipTest("the testbed needs root")
+    is_the_systems = os.path.realpath(shutil.which(MPIEXEC[0])).startswith("/usr/bin/")
+    if not is_the_systems or (IS_MPICH and mpi != "openmpi"):
+        raise unittest.SkipTest("the testbed launches the system's MPI")
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if IS_MPICH else mpi,
+           "FAULTS_LIBRARY": str(standin("faults"))}
+    return run(TESTS / "testbed/cluster", *options, "--", "bash", "-ec", script, env=env, status=status,
+               cwd=cwd).stdout
 
 
 class Cluster:

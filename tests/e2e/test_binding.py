@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 
+import harness
 import pytest
 from harness import BIN, DATASTAGE, IS_MPICH, MIB, MPIEXEC, TESTS, Cluster, make_tree, run, standin
 
@@ -88,16 +89,9 @@ for ((n = 0; n < NODES; n++)); do on "n$n" "list_nics $(seq -s ' ' -f rail%g 0 $
 """
 
 
-def on_testbed(script, *options, status=0, mpi="openmpi"):
-    """Runs a script on a cluster of four rails, with the MPI that the programs were built for."""
-    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode != 0:
-        pytest.skip("the testbed needs root")
-    is_the_systems = os.path.realpath(shutil.which(MPIEXEC[0])).startswith("/usr/bin/")
-    if not is_the_systems or (IS_MPICH and mpi != "openmpi"):
-        pytest.skip("the testbed launches the system's MPI")
-    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich" if IS_MPICH else mpi}
-    return run(TESTS / "testbed" / "cluster", "--nodes", 2, "--rails", 4, *options, "--", "bash", "-ec",
-               LIST_NICS + script, env=env, status=status).stdout
+def on_testbed(script, *options, **settings):
+    """Runs a script on a cluster of two nodes with four rails."""
+    return harness.on_testbed(LIST_NICS + script, "--nodes", 2, "--rails", 4, *options, **settings)
 
 
 def rail_bytes(counters):
@@ -144,3 +138,4 @@ def test_bindpcie_names_one_rail_and_keeps_the_users_choice():
     out = on_testbed(f"on n0 'export LOCAL_RANK=3 LOCAL_WORLD_SIZE=4; {show}; UCX_NET_DEVICES=rail1 {show}'")
     remark = "bindpcie: local rank 3 keeps UCX_NET_DEVICES=rail1, which was already set"
     assert out.splitlines() == ["rail3", "=rail3", remark, "rail1", "=rail3"]
+    assert on_testbed(f"on n0 'LOCAL_RANK=3 LOCAL_WORLD_SIZE=4 UCX_NET_DEVICES=all {show}'") == "rail3\n=rail3\n"

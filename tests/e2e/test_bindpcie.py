@@ -5,7 +5,7 @@ import os
 import random
 
 import pytest
-from harness import BIN, run
+from harness import BIN, run, standin
 
 BINDPCIE = BIN / "bindpcie"
 CPUS = sorted(os.sched_getaffinity(0))
@@ -139,3 +139,39 @@ def test_site_files_bind_by_local_rank(tmp_path):
     assert "local rank 2" in run(BINDPCIE, f"--cpu={site}", "true", env=as_rank(2, 3), status=2).stderr
     site.write_text("bind_cpu_nodes=(all)\n")
     assert run(BINDPCIE, f"--cpu={site}", *SHOW_CPUS, env=as_rank(0)).stdout == f"{CPUS}\n"
+
+
+@two_cpus
+@pytest.mark.parametrize("text", [
+    "declare -A bind_cpu_cores=([0]={0} [1]={1})\n", "# Typed on Windows\r\nbind_cpu_cores=({0} {1})\r\n\r\n"])
+def test_site_file_as_people_write_it(tmp_path, text):
+    site = tmp_path / "site.sh"
+    site.write_bytes(text.format(*CPUS[::-1]).encode())
+    assert run(BINDPCIE, f"--cpu={site}", *SHOW_CPUS, env=as_rank(1)).stdout == f"[{CPUS[-2]}]\n"
+
+
+@pytest.mark.parametrize("env, expected", [
+    ({"CUDA_VISIBLE_DEVICES": "3,1"}, [3, 1]),
+    ({"CUDA_VISIBLE_DEVICES": "GPU-c2,GPU-a0-full"}, [2, 0]),
+    ({"CUDA_VISIBLE_DEVICES": "GPU-d3-full"}, [3]),
+    ({"CUDA_VISIBLE_DEVICES": "0,1", "SLURM_STEP_GPUS": "2,3"}, [2, 3]),
+    ({"CUDA_VISIBLE_DEVICES": "1,2", "SLURM_STEP_GPUS": "1,2"}, [1, 2]),
+    ({"CUDA_VISIBLE_DEVICES": "0,1", "HIDDEN": "02"}, [1, 3]),
+])
+def test_ranks_follow_the_gpus_that_they_see(tmp_path, env, expected):
+    """The driver's files are stand-ins."""
+    topology = export(tmp_path / "node.xml", [[[NVIDIA], [NVIDIA]], [[NVIDIA], [NVIDIA]]])
+    gpus = [rank["gpu"] for rank in plan(topology, "--ranks", 4)]
+    rules = []
+    for number, gpu in enumerate(gpus):
+        hidden = "Device Minor: \t 9999\n" if str(number) in env.get("HIDDEN", "") else ""
+        (tmp_path / gpu).write_text(f"Model: \t\t H100\nGPU UUID: \t GPU-{'abcd'[number]}{number}-full\n{hidden}")
+        rules.append(f"call=openat path=/nvidia/gpus/{gpu}/information do=redirect value={tmp_path / gpu}")
+    env = {**env, **as_rank(0), "HWLOC_XMLFILE": str(topology), "LD_PRELOAD": str(standin("faults")),
+           "FAULTS": "\n".join(rules)}
+    ranks = json.loads(run(BINDPCIE, "--plan", "--json", env=env).stdout)["ranks"]
+    assert [gpus.index(rank["gpu"]) for rank in ranks][:len(expected)] == expected
+
+
+def test_empty_list_of_nics_is_named():
+    assert "--nics '': the list is empty" in run(BINDPCIE, "--nics", "", "true", env=as_rank(0), status=2).stderr

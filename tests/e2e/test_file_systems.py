@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from faults import STATE, Solo, assert_staged, assert_unpublished, assert_untouched, stage
+from faults import STATE, assert_staged, assert_unpublished, assert_untouched, stage
 from harness import KIB, MIB, Cluster, make_tree, snapshot
 
 
@@ -12,11 +12,6 @@ from harness import KIB, MIB, Cluster, make_tree, snapshot
 def source(tmp_path):
     return make_tree(tmp_path / "source", {
         "large": 3 * MIB + 5, "dir/medium": 600 * KIB, "dir/small": 4097, "empty": b"", "hollow": None})
-
-
-@pytest.fixture
-def solo(tmp_path):
-    return Solo(tmp_path / "solo")
 
 
 @pytest.mark.parametrize("rule", [

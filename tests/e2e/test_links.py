@@ -132,3 +132,38 @@ def test_a_link_into_another_operand_stays_a_link(shared, tmp_path):
     assert os.readlink(tmp_path / "both/src/sub/link") == "../../dir/p"
     run(DATASTAGE, "-rt", tmp_path / "one", "--exclude", "dir", shared / "src", shared / "outside/dir")
     assert snapshot(tmp_path / "one/src/sub/link") == snapshot(shared / "outside/dir/p")
+
+
+def test_a_link_to_a_program_stays_so_that_the_program_finds_its_library(shared):
+    base = make_tree(shared / "base", {"bin": None, "lib": None, "lib.cpp": b"int answer() { return 42; }",
+                                       "main.cpp": b"int answer(); int main() { return answer(); }"})
+    run("c++", "-shared", "-fPIC", "lib.cpp", "-o", "lib/libanswer.so", cwd=base)
+    run("c++", "main.cpp", "-Llib", "-lanswer", "-Wl,-rpath,$ORIGIN/../lib", "-o", "bin/python", cwd=base)
+    (shared / "src/python").symlink_to("../base/bin/python")
+    (shared / "src/python3").symlink_to("python")
+    (shared / "outside/o").chmod(0o755)
+    (shared / "src/data").symlink_to("../outside/o")
+    copy = stage(shared)[1]
+    run(copy / "python3", status=42)
+    assert os.readlink(copy / "python3") == "python" and not (copy / "data").is_symlink()
+
+
+@pytest.mark.parametrize("text, kept", [("out/p", "out/p"), ("last", "last"), ("{shared}/src/last", "last")])
+def test_data_behind_a_chain_of_links_is_staged_once(shared, text, kept):
+    (shared / "src/out").symlink_to("../outside/dir")
+    (shared / "src/last").symlink_to("../outside/o")
+    (shared / "src/first").symlink_to(text.format(shared=shared))
+    copy = stage(shared)[1]
+    assert os.readlink(copy / "first") == kept and (copy / "first").resolve().is_relative_to(copy)
+    assert (copy / "first").read_bytes() == (shared / "src/first").read_bytes()
+
+
+def test_links_into_the_operating_system_stay(shared):
+    (shared / "src/os-release").symlink_to("/usr/lib/os-release")
+    assert os.readlink(stage(shared)[1] / "os-release") == "/usr/lib/os-release"
+
+
+def test_absolute_links_in_the_root_of_a_container_stay(shared):
+    make_tree(shared / "src", {"etc": None, "usr": None})
+    (shared / "src/etc/temporary").symlink_to("/tmp")
+    assert os.readlink(stage(shared)[1] / "etc/temporary") == "/tmp"

@@ -87,6 +87,26 @@ def test_files_from_standard_input_with_exclude_and_through_a_link(source):
     assert snapshot("copy/latest/c.txt") == snapshot(source / "logs/c.txt")
 
 
+def test_files_from_lists_paths_that_pass_through_a_link(source):
+    source.with_name("alias").symlink_to("data")
+    run("bash", "-c", 'cd alias; find $PWD/ -name "*.txt" | "$0" --files-from - . ../copy', DATASTAGE)
+    assert_files(source.with_name("copy"), source, ["a.txt", "logs/c.txt", "logs/old/d.txt"])
+
+
+def test_glob_that_means_something_else_to_rsync(source):
+    assert "'logs/**/*.txt'" in run(DATASTAGE, "-r", "--exclude", "logs/**.txt", "data", "copy", status=2).stderr
+
+
+@pytest.mark.parametrize("mode", ["u+w", "g+rX", "go=", "a-x,u+X", "+x", "=r,u+wX", "o=u-w", "g=o+t,ug+s"])
+def test_symbolic_chmod_is_as_chmod(source, mode):
+    for name, bits in {"a.txt": 0o400, "b.tmp": 0o750, "logs/c.txt": 0o664, "logs": 0o500}.items():
+        (source / name).chmod(bits)
+    run(DATASTAGE, "-r", "--chmod", mode, "data", "copy", umask=0o027)
+    run(DATASTAGE, "-r", "--verify", "--chmod", mode, "data", "copy", "-T", umask=0o027)
+    run("chmod", "-R", mode, "data", umask=0o027, status=None)
+    assert snapshot("copy") == snapshot("data")
+
+
 def test_files_from_stands_in_for_the_sources(source, cluster):
     source.with_name("list").write_text(f"{source}/a.txt\n{source}/logs/old\n")
     cluster.run("--files-from", source.with_name("list"), "copy")
@@ -98,6 +118,7 @@ def test_files_from_stands_in_for_the_sources(source, cluster):
     (b"a.txt\ngone\nlogs/lost\n", 3, "2 entries cannot be read"),
     (b"a.txt/x\n", 3, "Not a directory"),
     (b"../list\n", 2, "lists '../list', which is outside 'data'"),
+    (b"logs/./old/d.txt\n", 2, "does not cut a path at /./"),
     (b"\n \n", 2, "lists nothing"),
     ("a.txt\n".encode("utf-16"), 2, "UTF-16"),
 ])

@@ -25,11 +25,6 @@ def source(tmp_path):
 
 
 @pytest.fixture
-def solo(tmp_path):
-    return Solo(tmp_path / "solo")
-
-
-@pytest.fixture
 def copy(solo, source):
     stage(solo, source)
     return solo.nodes[0] / "data"

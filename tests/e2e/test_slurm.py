@@ -34,12 +34,12 @@ def slurm(tmp_path):
         pytest.skip("the testbed's Slurm starts the system's Open MPI")
     make_tree(tmp_path / "source", {"shard": 3 * MIB + 1, "labels/a": 100, "labels/none": 0})
 
-    def on_head(script, around=None, nodes=3):
+    def on_head(script, *options, around=None, nodes=3):
         if around:
             make_tree(tmp_path, {"bin/datastage": f'#!/bin/bash\nreal={DATASTAGE}\n{around}\n'.encode()})
             (tmp_path / "bin/datastage").chmod(0o755)
         env = {"PATH": f"{tmp_path}/bin:{BIN}:{os.environ['PATH']}", "SCRIPTS": str(TESTS.parent / "slurm")}
-        return run(TESTS / "testbed/cluster", "--nodes", nodes, "--", "bash", "-ec", PRELUDE + script,
+        return run(TESTS / "testbed/cluster", "--nodes", nodes, *options, "--", "bash", "-ec", PRELUDE + script,
                    env=env, cwd=tmp_path).stdout
 
     return on_head
@@ -100,6 +100,22 @@ def test_training_resumes_after_preemption_without_copying(slurm, placement):
     first, second = (line for line in out.splitlines() if line.startswith("DONE"))
     assert f"moved={3 * MIB + 101} " in first and "moved=0 " in second
     assert "JobState=COMPLETED" in out, out
+
+
+@pytest.mark.parametrize("caps", [["--source-mbps", 30], ["--nic-mbps", 10]], ids=["slow storage", "slow network"])
+def test_requeue_at_four_fifths_keeps_the_work(slurm, tmp_path, caps):
+    size = 96 * MIB
+    make_tree(tmp_path / "backing/data", {f"shard{number}": size // 4 for number in range(4)})
+    out = slurm(f"""
+        served() {{ counters | grep -oP 'source_bytes=\\K[0-9]+'; }}
+        submit -N3 --ntasks-per-node 2 $SCRIPTS/stage-then-train.sbatch $SHARED/data $LOCAL/data true
+        until (($(served) >= {size * 8 // 10})); do sleep 0.01; done
+        scontrol requeue 1; await PENDING; before=$(served); resume; finish
+        for node in n0 n1 n2; do diff -r backing/data $CLUSTER/$node/local/data; done
+        echo before $before total $(served)""", "--source", tmp_path / "backing", "--rails", 2, *caps)
+    before, total = map(int, re.search(r"before (\d+) total (\d+)", out).groups())
+    print(f"read {before / size:.0%}, then {(total - before) / size:.0%}")
+    assert "resuming: " in out and "JobState=COMPLETED" in out and total - before <= 0.3 * size, out
 
 
 @pytest.mark.parametrize("damage, status", [

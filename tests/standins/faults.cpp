@@ -232,8 +232,8 @@ ssize_t pwrite(int file, const void* from, size_t bytes, off_t offset) {
 }
 
 /// The call is "fstat" for an open file and "fstatat" for a name. "larger", "smaller" and "newer" show this
-/// rank another version of a file, "whole-seconds" is a coarse clock, and "renumber" a mount with other inode
-/// numbers.
+/// rank another version of a file, "whole-seconds" is a coarse clock, "no-blocks" hides what is allocated,
+/// and "renumber" a mount with other inode numbers.
 int statx(int at, const char* name, int flags, unsigned fields, struct statx* status) noexcept {
   const FaultyCall call{*name == '\0' ? "fstat" : "fstatat", at, name};
   if (call.fails() || NEXT(statx)(at, name, flags, fields, status) < 0) return -1;
@@ -241,6 +241,7 @@ int statx(int at, const char* name, int flags, unsigned fields, struct statx* st
   if (call.wants("smaller")) --status->stx_size;
   if (call.wants("newer")) ++status->stx_mtime.tv_sec;
   if (call.wants("whole-seconds")) status->stx_mtime.tv_nsec = status->stx_ctime.tv_nsec = 0;
+  if (call.wants("no-blocks")) status->stx_blocks = 0;
   if (call.wants("renumber")) ++status->stx_ino;
   return 0;
 }

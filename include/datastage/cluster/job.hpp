@@ -78,6 +78,8 @@ class Job {
 
   /// For any thread. Runs `work` unless this rank has failed, and records what it throws.
   void capture(const std::function<void()>& work) noexcept;
+  /// As capture(), for work that is worth finishing after a failure.
+  void capture_always(const std::function<void()>& work) noexcept;
   [[nodiscard]] bool failed() const { return failed_; }
   /// For any thread. Has the driver polled soon.
   void wake() { backoff_.wake(); }
@@ -109,7 +111,8 @@ class Job {
   /// Records a stall or a signal, which concerns the job's subject.
   void record_halt(std::string text);
   void record_signal();
-  /// Stops the threads first. Returns a function that says whether the clean-up is over, or stuck.
+  /// Gives the threads a moment to finish first. Returns a function that says whether the clean-up is over,
+  /// or stuck.
   [[nodiscard]] std::function<bool()> start_clean_up();
   /// Records the best explanation that this rank has for ending alone.
   [[nodiscard]] Turn explain_silence();

@@ -40,7 +40,8 @@ struct Entry {
   Kind kind = Kind::file;
   bool sparse = false;     ///< Only the listed ranges of blocks hold data.
   bool is_recent = false;  ///< The walk saw it so soon after a change that another could have that ctime.
-  bool has_coarse_clock = false;  ///< Its ctime counts whole seconds.
+  bool has_coarse_clock = false;   ///< Its ctime counts whole seconds.
+  bool has_lagging_times = false;  ///< As in VolumeTraits.
 
   /// Appends this entry with its variable parts to `out`, whose size must be a multiple of 8.
   void append_to(std::string& out, std::string_view path, std::string_view detail = {},

@@ -34,8 +34,8 @@ class PartialTree {
   void adopt(const Place& from, const Entry& entry) const;
   void link(const Place& first_name, const Entry& entry) const;
 
-  /// Creates, writes and seals a file of one block.
-  void write_whole(const Entry& entry, std::span<const std::byte> content) const;
+  /// Creates, writes and seals a file of one block. Returns its status.
+  Status write_whole(const Entry& entry, std::span<const std::byte> content) const;
   /// Writes into a file that exists. For a large file, `content` is padded to whole pages.
   /// `blank` says that the range has never been written, so a sparse file's zeros can stay holes.
   void write_part(const Entry& entry, std::span<const std::byte> content, std::uint64_t offset,
@@ -55,7 +55,7 @@ class PartialTree {
  private:
   [[nodiscard]] File open(const Entry& entry, int flags) const;
   void reserve(const File& file, const Entry& entry) const;
-  void seal(File file, const Entry& entry) const;
+  Status seal(File file, const Entry& entry) const;
   /// Runs `attempt` on the entry's name here, again after making its parents if they are missing.
   void make(const Entry& entry, const std::function<std::int64_t(const char*)>& attempt) const;
   void make_parents(const std::string& name) const;

@@ -69,6 +69,7 @@ class Workspace {
  private:
   [[nodiscard]] std::string root_name() const;
   void open();
+  void open_lock();
   [[nodiscard]] bool set_lock(short type) const;
   void add_generation(const Place& from, const char* name) const;
   void remove_probes() const;

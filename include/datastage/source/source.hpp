@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "datastage/sys/error.hpp"
 #include "datastage/sys/hash.hpp"
 #include "datastage/sys/status.hpp"
 
@@ -37,12 +39,19 @@ class SourceFile {
 void require_unchanged(SourceFile& file, std::string_view location, Digest state, std::uint64_t size,
                        Range bytes, std::uint64_t count);
 
+/// How long after a write its times may take to show, where they lag.
+constexpr std::chrono::milliseconds longest_time_lag{1200};
+
+/// The error for a file that is no longer what the walk saw.
+[[nodiscard]] Error changed_while_read(std::string_view location);
+
 /// What a file system can be trusted with.
 struct VolumeTraits {
-  bool tracks_changes = true;  ///< Every change to a file's content changes its ctime, or else `image`.
-  bool is_layered = false;     ///< It shows files of other file systems, such as images.
-  bool is_local = false;       ///< No other host can mount it at the same time.
-  Digest image = 0;            ///< The state of the file that holds it, if it is a read-only image.
+  bool tracks_changes = true;      ///< Every change to a file's content changes its ctime, or else `image`.
+  bool is_layered = false;         ///< It shows files of other file systems, such as images.
+  bool is_local = false;           ///< No other host can mount it at the same time.
+  bool has_lagging_times = false;  ///< Its writers report new times only once a second, even after close.
+  Digest image = 0;                ///< The state of the file that holds it, if it is a read-only image.
 };
 
 /// The storage that a dataset comes from. Threads may share it. Paths are absolute within it, and free of
@@ -58,6 +67,9 @@ class Source {
   [[nodiscard]] virtual std::string ticket() = 0;
   /// As it is now, not as a cache has it. Does not follow a link in the last component.
   [[nodiscard]] virtual Status status(const std::string& path) = 0;
+  /// As status(), but a change may go unnoticed where that saves a request. It is for files that will be
+  /// read, and checked then.
+  [[nodiscard]] virtual Status quick_status(const std::string& path) { return status(path); }
   /// As status(), but an entry that does not exist is no failure.
   [[nodiscard]] std::optional<Status> status_if_present(const std::string& path);
   /// Of the file system that holds the entry, which has this `status`.

@@ -28,6 +28,8 @@ class ChunkIo final : public Cargo {
   /// Checks some of a chunk's pieces, and writes the blocks in which this node's copy differs.
   void store(const Chunk& chunk, std::span<const Piece> pieces, std::span<std::byte> slot) override;
 
+  /// After a pass. Throws Error if a source file has changed, though that did not show when it was read.
+  void confirm_reads() { source_.check_lagging_times(staging_.job.threads()); }
   /// After a pass. Completes the files that differed in some blocks with the others from their old copies.
   /// A block that fails its check no longer counts as held, and takes another pass.
   void fill_from_old_copies();

@@ -26,7 +26,7 @@ enum class Held : std::uint8_t { nowhere, published, partial };
 struct FoundCopy {
   CopyStamp stamp;
   Digest content = 0;         ///< As in Row, if the file is proven.
-  std::uint32_t outline = 0;  ///< A tag of kind, size and mtime, for rows that have no stamp.
+  std::uint32_t outline = 0;  ///< A tag of kind, size and mtime, for rows of version 1, which have no stamp.
   std::uint16_t mode = 0;
   std::uint16_t narrowed_mode = 0;  ///< Of a directory: what is left of its mode within the source's.
   Mismatch mismatch = Mismatch::missing;
@@ -37,7 +37,13 @@ struct FoundCopy {
   bool is_recorded = false;        ///< Some row has its path.
   bool is_written = false;         ///< datastage made it.
   bool has_recorded_mode = false;  ///< Its group and others have the rights that datastage gave them.
+  bool is_made = false;            ///< The stamp and the mode are those of the entry as this run has made it.
 
+  void note_made(const Status& status) {
+    stamp = stamp_of(status);
+    mode = status.mode;
+    is_made = true;
+  }
   [[nodiscard]] bool needs_retouch() const {
     return mismatch == Mismatch::mtime || mismatch == Mismatch::mode;
   }

@@ -38,7 +38,7 @@ class Leftovers {
 
  private:
   void mark_those_in_the_way();
-  void refuse_where_unclear(FileCount tree, FileCount doomed) const;
+  [[nodiscard]] std::optional<Error> find_refusal(FileCount tree, FileCount doomed) const;
   void require_way_to_be_clear();
   void remove_directories(bool on_this_node);
   /// Collective over the world. The first node that has anything to say speaks for all.

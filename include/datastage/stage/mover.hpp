@@ -33,13 +33,16 @@ class Mover final : public Driver {
     bool is_stored = false;              ///< Its writes have been submitted.
   };
   using Loads = std::vector<std::shared_ptr<Load>>;
-  using Work = void (Cargo::*)(const Chunk&, std::span<const Piece>, std::span<std::byte>);
+  /// Takes some of a chunk's pieces, and its slot. It must not refer to the mover, which may be gone as soon
+  /// as the last task has counted itself off.
+  using Work = std::function<void(const Chunk&, std::span<const Piece>, std::span<std::byte>)>;
 
   [[nodiscard]] std::shared_ptr<Load> occupy_slot(Chunk chunk);
-  void submit(ThreadPool& threads, Work work, const std::shared_ptr<Load>& load,
+  void submit(ThreadPool& threads, const Work& work, const std::shared_ptr<Load>& load,
               std::atomic<std::size_t>& unfinished, std::size_t most_tasks);
+  void read(const std::shared_ptr<Load>& load);
   void store(const std::shared_ptr<Load>& load);
-  void store_waiting_chunks();
+  void store_own(const std::shared_ptr<Load>& load);
   /// This node's part of what the lane has moved, in bytes a second.
   [[nodiscard]] double own_rate() const;
   [[nodiscard]] bool has_read_enough() const;

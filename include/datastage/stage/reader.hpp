@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "datastage/model/share.hpp"
 #include "datastage/sink/tree.hpp"
@@ -22,6 +23,8 @@ class SourceReader {
   /// Reads to the start of `buffer`, which has room for padded_size() and for a large file starts on a page.
   /// Returns the content. Throws Error if the file is no longer what the walk saw.
   std::span<const std::byte> read(const Entry& entry, Range bytes, std::span<std::byte> buffer);
+  /// After the last read. Checks those files again whose times may not have shown a write yet.
+  void check_lagging_times(ThreadPool& threads);
 
  private:
   [[nodiscard]] std::shared_ptr<SourceFile> open(const Entry& entry, const std::string& path);
@@ -32,6 +35,8 @@ class SourceReader {
   std::mutex mutex_;
   const Entry* last_entry_ = nullptr;
   std::shared_ptr<SourceFile> last_file_;
+  std::set<const Entry*> unconfirmed_;
+  Clock::time_point last_unconfirmed_read_;
 };
 
 /// Reads from a node's own copy as SourceReader::read() does from the source. A short file yields less.

@@ -101,6 +101,8 @@ class File {
                                                 Attributes attributes = Attributes::cached) const;
   /// Of what an entry leads to, through any links. Nothing if that cannot be looked up, for whatever reason.
   [[nodiscard]] std::optional<Status> target_of(const std::string& name) const;
+  /// Whether the kernel can look an entry up without asking the file system. False where it will not say.
+  [[nodiscard]] bool has_cached(const std::string& name) const;
   /// The POSIX access ACL of an entry as the kernel encodes it, or "" if it has none.
   [[nodiscard]] std::string acl_of(const std::string& name) const;
   [[nodiscard]] std::string read_link(const std::string& name) const;

@@ -11,6 +11,10 @@ namespace datastage {
 /// Whether a change that is made now could leave `ctime` as it is, for all that this host can tell.
 [[nodiscard]] bool is_recent(Timestamp ctime);
 
+[[nodiscard]] inline bool may_be_sparse(const Status& file) {
+  return file.size > small_file_bytes && file.allocated_bytes < file.size;
+}
+
 /// Finds out what the walk needs to know about regular files. Threads may share it.
 class FileExaminer {
  public:

@@ -33,8 +33,9 @@ struct WalkRules {
   Links links = Links::follow_outward;
   std::optional<ModeChange> mode;  ///< --chmod
   bool trust_holes = true;
-  Audience reach;                ///< Who might come as far as the root of the copy, on any node.
-  bool root_is_foreign = false;  ///< On some node the root is another user's, so it cannot be closed.
+  bool reads_everything = false;  ///< No node has anything that it could take for up to date.
+  Audience reach;                 ///< Who might come as far as the root of the copy, on any node.
+  bool root_is_foreign = false;   ///< On some node the root is another user's, so it cannot be closed.
   std::int16_t finder = Entry::no_node;
   std::string host;                 ///< To put before messages.
   std::optional<std::string> copy;  ///< The root of the staged tree, if the source's links could lead there.
@@ -49,6 +50,8 @@ class Inspector {
   void inspect_operand(std::uint32_t operand, Findings& out);
   /// Calls `visit` with the names that --exclude and --files-from leave.
   Listing list(const Spot& folder, const std::function<void(std::string_view)>& visit);
+  /// Has this host forget what it has cached about the names in a directory, if that has changed.
+  void refresh(const Spot& folder);
   void inspect(const Spot& folder, std::string_view name, Findings& out);
   /// Lists a directory that seemed empty on another host. A mount that is missing there looks like that.
   void confirm_empty(const Spot& folder, std::string_view other_host);
@@ -66,6 +69,7 @@ class Inspector {
 
  private:
   void noting_errors(const std::function<void()>& work);
+  [[nodiscard]] Status status_of(const std::string& path);
   void inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out);
   void refuse_endless_copy(const Spot& link, const std::string& shown, const Resolved& target) const;
   void add(Spot spot, const Status& status, Findings& out, std::string_view link_text = {});
