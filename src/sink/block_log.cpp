@@ -17,7 +17,7 @@ std::vector<std::string> BlockLog::names_in(const File& directory, std::size_t f
     return !name.starts_with(of_record) && !name.starts_with(journal);
   });
   const std::string suffix = fmt::format(".{}", first_lane);
-  std::ranges::partition(names, [&](const std::string& name) { return name.ends_with(suffix); });
+  std::partition(names.begin(), names.end(), [&](const std::string& name) { return name.ends_with(suffix); });
   return names;
 }
 

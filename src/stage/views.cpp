@@ -18,10 +18,13 @@ constexpr std::size_t most_operands_compared = 16;
 struct View {
   Digest state = 0;
   Digest local_identity = 0;  ///< 0 on storage that nodes can share.
+  bool is_shared_directory = false;
   bool operator==(const View&) const = default;
 
   /// A node may well export its own disk to the others.
   [[nodiscard]] bool contradicts(const View& other) const {
+    // The clients of an object store each make up their own times for a directory.
+    if (is_shared_directory && other.is_shared_directory) return false;
     const bool are_both_local = local_identity != 0 && other.local_identity != 0;
     return state != other.state || (are_both_local && local_identity != other.local_identity);
   }
@@ -32,6 +35,8 @@ View view_of(Source& source, const std::string& path) {
   const VolumeTraits volume = source.volume(path, status);
   const std::uint64_t size = status.kind == Kind::file ? status.size : 0;
   View view{digest_of(packed(status.kind, size, status.mtime, status.ctime, volume.image))};
+  view.is_shared_directory =
+      status.kind == Kind::directory && !volume.is_local && !volume.is_layered && volume.image == 0;
   if (volume.is_local) {
     view.local_identity =
         digest_of(packed(read_attribute("/proc/sys/kernel/random/boot_id"), status.device, status.inode));

@@ -133,8 +133,8 @@ class History:
     def edit_copy(self):
         node = self.dice.choice(self.nodes)
         tree = node / "data"
-        edit = self.dice.choice(["add", "add", "edit", "edit", "delete", "close", "copy by hand", "remove copy",
-                                 "wipe"])
+        edit = self.dice.choice(["add", "add", "edit", "edit", "delete", "close", "copy by hand",
+                                 "remove copy", "wipe"])
         path = self.pick(tree, {"edit": "-", "close": "d"}.get(edit, "-dl"))
         if edit in ("remove copy", "wipe", "copy by hand") or path is None:
             for path in [tree, *(node.glob(STATE + "*") if edit == "wipe" else [])]:
@@ -198,12 +198,13 @@ class History:
         process = self.site.start(account, *words, cluster=cluster, rank_env=env, cwd=nodes[0])
         result = finish(process, status=None)
         events = read_events(log)
-        self.tell("runs", account.uid, [node.name for node in nodes], ranks, *words, rule, "->", result.returncode,
-                  result.stderr[:400])
+        self.tell("runs", account.uid, [node.name for node in nodes], ranks, *words, rule, "->",
+                  result.returncode, result.stderr[:400])
         wait_for_ranks(events)
         self.judge_status(account, nodes, request, result.returncode, fault if struck(events) else None)
+        succeeded = result.returncode == 0
         for node in nodes:
-            self.oracles[node].judge(request, result.returncode == 0, result.returncode != 0 and not struck(events))
+            self.oracles[node].judge(request, succeeded, was_refused=not succeeded and not struck(events))
         for other in others:
             require(readable(other, nodes[0].parent) <= known[other], "data was exposed", other.uid)
         return result.returncode, events

@@ -1,4 +1,4 @@
-"""Judges a run by the five promises of docs/guarantees.md. It sees only the trees, never datastage's records."""
+"""Judges a run by the five promises of docs/guarantees.md. It sees only the trees, never the records."""
 
 import hashlib
 import os
@@ -130,7 +130,8 @@ class NodeOracle:
             require(path in after and after[path][:2] == entry[:2], "exit 0 with a stale copy", path)
             require(after[path].owner == request.uid, "another user's entry passed as the copy", path)
         for path, known in self.leftovers(request).items():
-            is_due = request.removal == "--delete" or self.is_dropped(path, request) and len(known.sources) == 1
+            is_surely_dropped = self.is_dropped(path, request) and len(known.sources) == 1
+            is_due = request.removal == "--delete" or is_surely_dropped
             require(not (is_due and known.is_certain and known.entry.kind != "d" and path in after),
                     "a leftover was forgotten", path)
 

@@ -4,13 +4,11 @@ import json
 import os
 import re
 import shlex
-import shutil
 import signal
-import subprocess
 
 import harness
 import pytest
-from harness import BIN, DATASTAGE, IS_MPICH, MIB, MPIEXEC, TESTS, Cluster, make_tree, run, standin
+from harness import DATASTAGE, IS_MPICH, MIB, TESTS, Cluster, make_tree, run, standin
 
 
 def test_report_describes_a_run(cluster, tmp_path):
@@ -138,4 +136,5 @@ def test_bindpcie_names_one_rail_and_keeps_the_users_choice():
     out = on_testbed(f"on n0 'export LOCAL_RANK=3 LOCAL_WORLD_SIZE=4; {show}; UCX_NET_DEVICES=rail1 {show}'")
     remark = "bindpcie: local rank 3 keeps UCX_NET_DEVICES=rail1, which was already set"
     assert out.splitlines() == ["rail3", "=rail3", remark, "rail1", "=rail3"]
-    assert on_testbed(f"on n0 'LOCAL_RANK=3 LOCAL_WORLD_SIZE=4 UCX_NET_DEVICES=all {show}'") == "rail3\n=rail3\n"
+    out = on_testbed(f"on n0 'LOCAL_RANK=3 LOCAL_WORLD_SIZE=4 UCX_NET_DEVICES=all {show}'")
+    assert out == "rail3\n=rail3\n"

@@ -143,7 +143,8 @@ def test_site_files_bind_by_local_rank(tmp_path):
 
 @two_cpus
 @pytest.mark.parametrize("text", [
-    "declare -A bind_cpu_cores=([0]={0} [1]={1})\n", "# Typed on Windows\r\nbind_cpu_cores=({0} {1})\r\n\r\n"])
+    "declare -A bind_cpu_cores=([0]={0} [1]={1})\n",
+    "# Typed on Windows\r\nbind_cpu_cores=({0} {1})\r\n\r\n"])
 def test_site_file_as_people_write_it(tmp_path, text):
     site = tmp_path / "site.sh"
     site.write_bytes(text.format(*CPUS[::-1]).encode())
@@ -165,7 +166,7 @@ def test_ranks_follow_the_gpus_that_they_see(tmp_path, env, expected):
     rules = []
     for number, gpu in enumerate(gpus):
         hidden = "Device Minor: \t 9999\n" if str(number) in env.get("HIDDEN", "") else ""
-        (tmp_path / gpu).write_text(f"Model: \t\t H100\nGPU UUID: \t GPU-{'abcd'[number]}{number}-full\n{hidden}")
+        (tmp_path / gpu).write_text(f"GPU UUID: \t GPU-{'abcd'[number]}{number}-full\n{hidden}")
         rules.append(f"call=openat path=/nvidia/gpus/{gpu}/information do=redirect value={tmp_path / gpu}")
     env = {**env, **as_rank(0), "HWLOC_XMLFILE": str(topology), "LD_PRELOAD": str(standin("faults")),
            "FAULTS": "\n".join(rules)}
@@ -174,4 +175,5 @@ def test_ranks_follow_the_gpus_that_they_see(tmp_path, env, expected):
 
 
 def test_empty_list_of_nics_is_named():
-    assert "--nics '': the list is empty" in run(BINDPCIE, "--nics", "", "true", env=as_rank(0), status=2).stderr
+    result = run(BINDPCIE, "--nics", "", "true", env=as_rank(0), status=2)
+    assert "--nics '': the list is empty" in result.stderr

@@ -120,7 +120,8 @@ def test_no_file_is_renamed_before_it_is_synced(solo, tmp_path, files):
             written.add(event.path)
         unsynced -= {"fsync": {event.path}, "syncfs": written}.get(event.call, set())
     assert len(written) == files + 1 and not unsynced
-    assert not [event for event in events[renamed:] if event.call == "pwrite" and "/record/" not in event.path]
+    assert not [event for event in events[renamed:]
+                if event.call == "pwrite" and "/record/" not in event.path]
 
 
 def test_destination_with_whole_seconds(solo, source):

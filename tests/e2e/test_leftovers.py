@@ -22,7 +22,8 @@ def cluster(tmp_path):
 
 def names(cluster):
     """The files of the copy, which must be the same on all nodes."""
-    found = [{path for path, entry in snapshot(node / "data").items() if entry[0] != "d"} for node in cluster.nodes]
+    found = [{path for path, entry in snapshot(node / "data").items() if entry[0] != "d"}
+             for node in cluster.nodes]
     assert all(paths == found[0] for paths in found)
     return found[0]
 
@@ -40,7 +41,8 @@ def test_one_node_keeps_and_names_them_until_delete(solo, source):
 def test_separate_commands_collect_into_one_folder(solo, tmp_path):
     for number in range(3):
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
-        stage(solo, make_tree(tmp_path / "out", {f"rank{number}": 10}), env={"DATASTAGE_NODE_NAME": f"n{number}"})
+        stage(solo, make_tree(tmp_path / "out", {f"rank{number}": 10}),
+              env={"DATASTAGE_NODE_NAME": f"n{number}"})
     assert names(solo) == {"rank0", "rank1", "rank2"}
 
 
@@ -53,7 +55,8 @@ def test_several_nodes_remove_what_the_source_dropped_unless_told_to_keep(cluste
     assert_staged(cluster, source)
 
 
-@pytest.mark.parametrize("dropped", [["a", "b", "old"], ["large"], [*FILES, "large"]], ids=["files", "bytes", "all"])
+@pytest.mark.parametrize("dropped", [["a", "b", "old"], ["large"], [*FILES, "large"]],
+                         ids=["files", "bytes", "all"])
 def test_source_that_has_lost_most_of_the_tree(cluster, source, dropped):
     make_tree(source, {"large": 1000} if "large" in dropped else {})
     stage(cluster, source)
@@ -157,7 +160,8 @@ def test_links_that_lead_to_the_files_they_would_replace(solo, tmp_path):
 
 def test_users_file_where_the_source_has_a_directory(solo, source):
     make_tree(solo.nodes[0] / "data", {"dir": b"precious"})
-    assert "cannot overwrite the non-directory 'data/dir'" in stage(solo, source, "--delete", status=2).error()
+    message = stage(solo, source, "--delete", status=2).error()
+    assert "cannot overwrite the non-directory 'data/dir'" in message
     assert (solo.nodes[0] / "data/dir").read_bytes() == b"precious"
 
 

@@ -9,7 +9,8 @@ from faults import Run, assert_staged, assert_untouched, stage
 from harness import BUILD, DATASTAGE, KIB, MIB, Cluster, finish, make_tree, run, snapshot
 from users import ALICE, IS_ROOT, public_site
 
-not_sanitized = pytest.mark.skipif(BUILD.name.endswith("san"), reason="a sanitizer needs terabytes of addresses")
+not_sanitized = pytest.mark.skipif(BUILD.name.endswith("san"),
+                                   reason="a sanitizer needs terabytes of addresses")
 
 
 @pytest.fixture
@@ -31,13 +32,15 @@ def test_pipe_that_nobody_reads(source, tmp_path, option):
 
 def test_report_that_cannot_be_opened(source, tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    result = run(DATASTAGE, "-r", "--timeout", 1, "--report", tmp_path / "pipe", source, tmp_path / "copy", status=5)
+    result = run(DATASTAGE, "-r", "--timeout", 1, "--report", tmp_path / "pipe", source, tmp_path / "copy",
+                 status=5)
     assert f"cannot create '{tmp_path}/pipe' within 1 s" in result.stderr and "DONE" not in result.stdout
 
 
 @pytest.mark.parametrize("option", ["--dry-run", "-q", "--help"])
 def test_output_that_cannot_be_written(source, tmp_path, option):
-    result = run("sh", "-c", '"$@" >/dev/full', "-", DATASTAGE, "-r", option, source, tmp_path / "copy", status=2)
+    result = run("sh", "-c", '"$@" >/dev/full', "-", DATASTAGE, "-r", option, source, tmp_path / "copy",
+                 status=2)
     assert "cannot write to 'standard output': No space left" in result.stderr
 
 
@@ -59,7 +62,8 @@ def test_few_processes(limit, ranks, status):
         cluster = Cluster(site.scratch("nodes"), ranks=(ranks,))
         account.own(cluster.nodes[0])
         (site.tools / "datastage").rename(site.tools / "real")
-        (site.tools / "datastage").write_text(f'#!/bin/bash\nulimit -u {limit}\nexec {site.tools}/real "$@"\n')
+        wrapper = f'#!/bin/bash\nulimit -u {limit}\nexec {site.tools}/real "$@"\n'
+        (site.tools / "datastage").write_text(wrapper)
         (site.tools / "datastage").chmod(0o755)
         process = site.start(account, "-rT", source, "data", cluster=cluster if ranks > 1 else None,
                              cwd=cluster.nodes[0])
@@ -98,7 +102,8 @@ def test_verify_opens_each_directory_a_bounded_number_of_times(solo, tmp_path):
     depth = 800
     run("mkdir", "-p", tmp_path / "source" / ("d/" * depth))
     stage(solo, tmp_path / "source")
-    opens = stage(solo, tmp_path / "source", "--verify", rules=["call=openat path=/data do=log"]).events("log")
+    opens = stage(solo, tmp_path / "source", "--verify",
+                  rules=["call=openat path=/data do=log"]).events("log")
     run("rm", "-rf", tmp_path / "source", solo.root)
     assert depth < len(opens) < 40 * depth
 

@@ -94,7 +94,8 @@ def test_files_from_lists_paths_that_pass_through_a_link(source):
 
 
 def test_glob_that_means_something_else_to_rsync(source):
-    assert "'logs/**/*.txt'" in run(DATASTAGE, "-r", "--exclude", "logs/**.txt", "data", "copy", status=2).stderr
+    result = run(DATASTAGE, "-r", "--exclude", "logs/**.txt", "data", "copy", status=2)
+    assert "'logs/**/*.txt'" in result.stderr
 
 
 @pytest.mark.parametrize("mode", ["u+w", "g+rX", "go=", "a-x,u+X", "+x", "=r,u+wX", "o=u-w", "g=o+t,ug+s"])

@@ -44,7 +44,9 @@ def test_moosefs_second_run_is_free_and_misses_no_change(tmp_path):
                  for node in n0 n1 n2; do diff -r $SHARED/v1 $CLUSTER/$node/local/v1; done
                  echo read $(jq '[.nodes[].source_bytes] | add' report.json); }
         cp -a v1 $SHARED; copy; copy
-        for node in n0 n1 n2; do on $node "umount $SHARED; mfsmount -H head -o mfsattrcacheto=60 $SHARED"; done
+        for node in n0 n1 n2; do
+          on $node "umount $SHARED; mfsmount -H head -o mfsattrcacheto=60 $SHARED"
+        done
         copy
         dd if=other of=$SHARED/v1/dir/small conv=notrunc status=none; copy""", tmp_path)
     assert re.findall(r"^read (\d+)", out, re.M) == [str(3 * MIB + 100), "0", "0", "100"], out
@@ -76,7 +78,9 @@ def test_mount_that_one_node_lacks(tmp_path, lacking):
     out = on_testbed(f"""
         for node in n0 n1 n2; do on $node mount --bind volume source/train; done
         launch 1 datastage -r source $LOCAL; on {lacking} umount source/train
-        for option in --delete --verify; do launch 1 datastage -r $option source $LOCAL 2>&1 || echo exit $?; done
+        for option in --delete --verify; do
+          launch 1 datastage -r $option source $LOCAL 2>&1 || echo exit $?
+        done
         ls $CLUSTER/n?/local/source/train/shard | wc -l""", "--nodes", 3, cwd=tmp_path)
     assert len(re.findall(f"error on {lacking} .*source/train' is a mount point on", out)) == 2, out
     assert out.count("exit 3") == 2 and out.endswith("3\n"), out
@@ -102,7 +106,8 @@ def test_overlay_of_images_whose_inode_numbers_collide(solo, tmp_path, mount):
 
 def test_another_image_at_the_same_mount_point(solo, tmp_path, mount):
     require("mksquashfs")
-    images = [squash(make_tree(tmp_path / f"v{n}", {"dir/weights": 100}, n), tmp_path / f"v{n}.img") for n in (1, 2)]
+    images = [squash(make_tree(tmp_path / f"v{n}", {"dir/weights": 100}, n), tmp_path / f"v{n}.img")
+              for n in (1, 2)]
     for image, expected in zip([images[0], *images], [100, 0, 100]):
         source = mount(tmp_path / "source", image)
         assert stage(solo, source).source_bytes() == expected
@@ -127,7 +132,8 @@ def loop_cluster(tmp_path, mount):
 @pytest.mark.parametrize("file_system", ["xfs", "btrfs"])
 def test_life_of_a_copy(loop_cluster, tmp_path, file_system):
     cluster = loop_cluster(file_system)
-    source = make_tree(tmp_path / "source", {"large": 9 * MIB + 1, "sparse": MIB, "dir/small": 10, "dir/old": 1})
+    source = make_tree(tmp_path / "source",
+                       {"large": 9 * MIB + 1, "sparse": MIB, "dir/small": 10, "dir/old": 1})
     os.truncate(source / "sparse", 64 * MIB)
     (source / "second").hardlink_to(source / "dir/small")
     stage(cluster, source, rules=["call=fsync path=tree/large do=signal value=15"], status=None)

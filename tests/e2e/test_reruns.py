@@ -200,7 +200,8 @@ def test_kill_at_every_step_of_an_update_loses_nothing(solo, source, tmp_path):
         make_cold(solo.nodes[0])
         stage(solo, source)
         swap(source, newer)
-        status = stage(solo, source, "--delete", rules=[f"{calls} after={skip} {KILL_JOB}"], status=None).status
+        status = stage(solo, source, "--delete", rules=[f"{calls} after={skip} {KILL_JOB}"],
+                       status=None).status
         found = snapshot(solo.nodes[0] / "data", attributes=False)
         assert all(found[path] in [version.get(path) for version in versions] for path in found)
         assert versions[0].keys() & versions[1].keys() <= found.keys()

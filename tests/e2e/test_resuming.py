@@ -25,7 +25,8 @@ def source(tmp_path):
 def test_failure_at_four_fifths(tmp_path, source, rule, status):
     cluster = Cluster(tmp_path / "nodes", ranks=(1, 1))
     pace = f"call=pread path={source}/ do=delay value=10"  # The storage is the bottleneck.
-    stage(cluster, source, *SMALL_BUFFERS, rules=[rule.format(source=source), pace], status=status).assert_all_ended()
+    stage(cluster, source, *SMALL_BUFFERS, rules=[rule.format(source=source), pace],
+          status=status).assert_all_ended()
     assert_unpublished(cluster)
     cluster = Cluster(tmp_path / "nodes", ranks=(2, 2, 2))
     resumed = stage(cluster, source)

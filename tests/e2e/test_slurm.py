@@ -39,8 +39,8 @@ def slurm(tmp_path):
             make_tree(tmp_path, {"bin/datastage": f'#!/bin/bash\nreal={DATASTAGE}\n{around}\n'.encode()})
             (tmp_path / "bin/datastage").chmod(0o755)
         env = {"PATH": f"{tmp_path}/bin:{BIN}:{os.environ['PATH']}", "SCRIPTS": str(TESTS.parent / "slurm")}
-        return run(TESTS / "testbed/cluster", "--nodes", nodes, *options, "--", "bash", "-ec", PRELUDE + script,
-                   env=env, cwd=tmp_path).stdout
+        return run(TESTS / "testbed/cluster", "--nodes", nodes, *options, "--", "bash", "-ec",
+                   PRELUDE + script, env=env, cwd=tmp_path).stdout
 
     return on_head
 
@@ -102,7 +102,8 @@ def test_training_resumes_after_preemption_without_copying(slurm, placement):
     assert "JobState=COMPLETED" in out, out
 
 
-@pytest.mark.parametrize("caps", [["--source-mbps", 30], ["--nic-mbps", 10]], ids=["slow storage", "slow network"])
+@pytest.mark.parametrize("caps", [["--source-mbps", 30], ["--nic-mbps", 10]],
+                         ids=["slow storage", "slow network"])
 def test_requeue_at_four_fifths_keeps_the_work(slurm, tmp_path, caps):
     size = 96 * MIB
     make_tree(tmp_path / "backing/data", {f"shard{number}": size // 4 for number in range(4)})

@@ -34,10 +34,12 @@ def source():
 
 
 def as_version_1_left_it(cluster):
+    fixture = TESTS / "fixtures/state-v1"
+    state = {path.relative_to(fixture).with_suffix(""): bytes.fromhex(path.read_text())
+             for path in fixture.rglob("*.hex")}
     for node in cluster.nodes:
         shutil.copytree(SOURCE, node / "data", symlinks=True)
-        make_tree(node / STATE, {str(path.relative_to(TESTS / "fixtures/state-v1"))[:-4]: bytes.fromhex(path.read_text())
-                                 for path in (TESTS / "fixtures/state-v1").rglob("*.hex")})
+        make_tree(node / STATE, state)
     return cluster
 
 

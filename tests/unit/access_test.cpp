@@ -20,7 +20,7 @@ bool is_among(unsigned groups, const Audience& audience) {
 
 /// Calls `check` with every mode for group and others, in each of two groups, for a user in any set of three.
 void for_all_permissions(const auto& check) {
-  for (std::uint16_t mode = 0; mode <= (S_IRWXG | S_IRWXO); ++mode) {
+  for (std::uint16_t mode = 0; mode < std::uint16_t{S_IXUSR}; ++mode) {
     for (const gid_t group : {0U, 1U}) {
       for (unsigned groups = 0; groups < 8; ++groups) check(Permissions{mode, group}, groups);
     }
