@@ -27,9 +27,10 @@ SiteEntries read_site_file(const std::string& path, int rank, const Machine& mac
       "bash", "-c", print_entries, "bindpcie", std::filesystem::absolute(path), std::to_string(rank)};
   const std::string output = run_command(bash, Capture::stdout_only).output;
   const auto lines = split(output, "\n");
-  if (lines.size() != 3)
+  if (lines.size() != 3) {
     throw Error{Exit::usage,
                 fmt::format("bash could not source {}: it exits or fails, as shown above", quote(path))};
+  }
   const auto entry = [&](std::size_t line, std::string_view array, const IdSet& all) -> std::optional<IdSet> {
     const std::string_view text = trimmed(lines[line].substr(1));
     if (text.empty()) return std::nullopt;

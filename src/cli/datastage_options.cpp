@@ -61,8 +61,9 @@ std::optional<ModeChange> chmod_mode(const Arguments& arguments) {
 }
 
 Removal chosen_removal(const Arguments& arguments) {
-  if (arguments.has("delete") && arguments.has("keep"))
+  if (arguments.has("delete") && arguments.has("keep")) {
     throw usage_error("--delete and --keep exclude each other");
+  }
   if (arguments.has("delete")) return Removal::all;
   return arguments.has("keep") ? Removal::none : Removal::by_rule;
 }

@@ -31,8 +31,9 @@ void Questions::ask_around(Job& job, const Answer& answer, const Hear& hear) {
     job.step([&] {
       const std::size_t run = std::clamp<std::size_t>(questions.size() / 256, 1, 1024);
       job.threads().for_runs(questions.size(), run, [&](std::size_t begin, std::size_t end) {
-        for (auto at = begin; at < end; ++at)
+        for (auto at = begin; at < end; ++at) {
           own_answers[at] = answer(asked_before + at, questions[at]) ? 1 : 0;
+        }
       });
     });
     Bits answers;

@@ -23,9 +23,10 @@ constexpr Seconds start_allowance = 2s;
 /// Metadata servers answer thousands of requests at once, but not a million.
 std::size_t default_threads(int ranks) { return std::clamp(16384 / ranks, 8, 64); }
 
-/// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled.
-std::size_t writer_count(std::size_t threads) {
-  return std::min(threads, std::clamp<std::size_t>(current_cpus().size(), 4, 32));
+/// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled. A disk is the node's own,
+/// so the size of the job does not matter.
+std::size_t writer_count(std::size_t most_threads) {
+  return std::min(most_threads, std::clamp<std::size_t>(current_cpus().size(), 4, 32));
 }
 
 class StepDriver final : public Driver {
@@ -66,7 +67,8 @@ Job::Job(const Settings& settings, const std::function<std::unique_ptr<World>(Wa
     thread_count_ =
         std::min(settings.threads.value_or(default_threads(everyone.size())), settings.most_threads);
     threads_ = std::make_unique<ThreadPool>(thread_count_);
-    writers_ = std::make_unique<ThreadPool>(writer_count(thread_count_));
+    writers_ = std::make_unique<ThreadPool>(
+        writer_count(std::min(settings.threads.value_or(SIZE_MAX), settings.most_threads)));
   });
   if (failed_) end_alone();
   watchdog_.set_limit(settings.timeout);

@@ -4,17 +4,26 @@
 
 #include <array>
 #include <climits>
+#include <numeric>
+#include <utility>
 
 #include "datastage/sys/backoff.hpp"
-#include "datastage/sys/file.hpp"
+#include "datastage/sys/error.hpp"
 #include "datastage/sys/hash.hpp"
 #include "datastage/sys/pack.hpp"
+#include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
 /// Open MPI's MPI_Iallgatherv sends to every rank directly, which only a small group can afford.
 constexpr int most_direct_peers = 64;
+/// Less than this in all is quicker through a tree.
+constexpr std::uint64_t least_direct_bytes = 64_KiB;
+/// The most that one call of MPI carries.
+constexpr std::size_t piece_bytes = 32_MiB;
+/// A message's size travels with this many of its bytes, so that a short one needs no second call.
+constexpr std::size_t eager_bytes = 248;
 
 class MpiRequest final : public Request {
  public:
@@ -45,15 +54,19 @@ std::string with_digest(std::string message) {
   return message;
 }
 
-void strip_digests(std::vector<std::string>& messages) {
-  for (std::string& message : messages) {
-    if (message.empty()) continue;
-    const std::size_t size = message.size() - std::min(message.size(), sizeof(Digest));
-    if (message.substr(size) != packed(digest_of(std::string_view{message}.substr(0, size)))) {
-      throw Error{Exit::transport, "a message between ranks was damaged in transit"};
-    }
-    message.resize(size);
+void strip_digest(std::string& message) {
+  if (message.empty()) return;
+  const std::size_t size = message.size() - std::min(message.size(), sizeof(Digest));
+  if (message.substr(size) != packed(digest_of(std::string_view{message}.substr(0, size)))) {
+    throw Error{Exit::transport, "a message between ranks was damaged in transit"};
   }
+  message.resize(size);
+}
+
+std::vector<std::string> unpack_parts(std::string_view bytes) {
+  std::vector<std::string> parts;
+  for (Unpacker unpack{bytes}; !unpack.empty();) unpack(parts.emplace_back());
+  return parts;
 }
 
 /// The parts of a buffer, back to back.
@@ -143,34 +156,85 @@ std::unique_ptr<Request> MpiComm::start_reduce(std::span<std::uint64_t> values, 
 }
 
 void MpiComm::reduce(std::span<std::uint64_t> values, Reduce how) {
-  constexpr std::size_t most_per_call = std::size_t{1} << 22U;
+  constexpr std::size_t most_per_call = piece_bytes / sizeof(std::uint64_t);
   for (std::size_t at = 0; at < values.size(); at += most_per_call) {
     wait_for(*start_reduce(values.subspan(at, std::min(most_per_call, values.size() - at)), how));
   }
 }
 
+void MpiComm::transfer(std::string& message, const StartTransfer& start) {
+  struct {
+    std::uint64_t size = 0;
+    std::array<char, eager_bytes> first{};
+  } head{message.size()};
+  message.copy(head.first.data(), eager_bytes);
+  wait(start(reinterpret_cast<char*>(&head), sizeof head));
+  message.resize(head.size);
+  std::copy_n(head.first.begin(), std::min(eager_bytes, message.size()), message.begin());
+  for (std::size_t at = eager_bytes; at < message.size(); at += piece_bytes) {
+    wait(start(&message[at], mpi_count(std::min(piece_bytes, message.size() - at))));
+  }
+}
+
+// MPI_Igatherv would connect rank 0 to every other rank. In a binomial tree, each has a logarithmic number.
+std::string MpiComm::gather_packed(std::string_view mine) {
+  std::string subtree = packed(mine);
+  for (int distance = 1; distance < size_; distance *= 2) {
+    const bool sends = (rank_ & distance) != 0;
+    const int peer = rank_ ^ distance;
+    if (peer >= size_) continue;
+    std::string message = sends ? with_digest(std::exchange(subtree, {})) : "";
+    transfer(message, [&](char* bytes, int count) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      if (sends) {
+        check_mpi(MPI_Isend(bytes, count, MPI_BYTE, peer, gather_tag, handle_, &request), "MPI_Isend");
+      } else {
+        check_mpi(MPI_Irecv(bytes, count, MPI_BYTE, peer, gather_tag, handle_, &request), "MPI_Irecv");
+      }
+      return request;
+    });
+    if (sends) break;
+    strip_digest(message);
+    subtree += message;
+  }
+  return subtree;
+}
+
+std::vector<std::string> MpiComm::gather(std::string_view mine) { return unpack_parts(gather_packed(mine)); }
+
+std::string MpiComm::broadcast(std::string_view bytes) {
+  std::string message = rank_ == 0 ? with_digest(std::string{bytes}) : "";
+  transfer(message, [&](char* piece, int count) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi(MPI_Ibcast(piece, count, MPI_BYTE, 0, handle_, &request), "MPI_Ibcast");
+    return request;
+  });
+  strip_digest(message);
+  return message;
+}
+
 std::vector<std::string> MpiComm::all_gather(std::string_view bytes) {
+  const auto through_tree = [&] { return unpack_parts(broadcast(gather_packed(bytes))); };
+  if (size_ > most_direct_peers) return through_tree();
+
   const std::string mine = with_digest(std::string{bytes});
   std::vector<std::uint64_t> sizes(size_);
   sizes[rank_] = mine.size();
   reduce(sizes, Reduce::sum);
-  const PartLayout layout{sizes};
-  if (layout.total == 0) return std::vector<std::string>(size_);
+  const std::uint64_t total = std::reduce(sizes.begin(), sizes.end());
+  if (total == 0) return std::vector<std::string>(size_);
+  if (total < least_direct_bytes || total > INT_MAX) return through_tree();
 
-  std::vector<std::uint64_t> words(divide_up(layout.total, sizeof(std::uint64_t)));
-  char* const buffer = reinterpret_cast<char*>(words.data());
-  mine.copy(buffer + layout.offsets[rank_], mine.size());
-  if (size_ > most_direct_peers || layout.total < page_bytes * 16) {
-    reduce(words, Reduce::bit_or);  // The other ranks' parts are zero here. A reduction runs over a tree.
-  } else {
-    MPI_Request request = MPI_REQUEST_NULL;
-    check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, buffer, layout.counts.data(),
-                              layout.offsets.data(), MPI_BYTE, handle_, &request),
-              "MPI_Iallgatherv");
-    wait(request);
-  }
-  std::vector<std::string> parts = layout.cut(buffer);
-  strip_digests(parts);
+  const PartLayout layout{sizes};
+  std::string buffer(total, '\0');
+  mine.copy(&buffer[layout.offsets[rank_]], mine.size());
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, buffer.data(), layout.counts.data(),
+                            layout.offsets.data(), MPI_BYTE, handle_, &request),
+            "MPI_Iallgatherv");
+  wait(request);
+  std::vector<std::string> parts = layout.cut(buffer.data());
+  std::ranges::for_each(parts, strip_digest);
   return parts;
 }
 
@@ -203,7 +267,7 @@ std::vector<std::string> MpiComm::all_to_all(std::vector<std::string> parts) {
               "MPI_Isend");
   }
   for (MPI_Request request : requests) wait(request);
-  strip_digests(received);
+  std::ranges::for_each(received, strip_digest);
   return received;
 }
 

@@ -15,6 +15,8 @@ class SoloComm final : public Comm {
     };
     return std::make_unique<Complete>();
   }
+  std::vector<std::string> gather(std::string_view mine) override { return {std::string{mine}}; }
+  std::string broadcast(std::string_view bytes) override { return std::string{bytes}; }
   std::vector<std::string> all_gather(std::string_view mine) override { return {std::string{mine}}; }
   std::vector<std::string> all_to_all(std::vector<std::string> parts) override { return parts; }
 };

@@ -1,5 +1,7 @@
 #include "datastage/plan/rounds.hpp"
 
+#include <array>
+
 namespace datastage {
 namespace {
 
@@ -17,6 +19,8 @@ std::uint64_t largest_useful_chunk(const Share& share, const Grid& grid) {
 
 Planner::Planner(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing)
     : share_{&share}, sizing_{sizing}, cursors_(sizing.grid.nodes() + 1), turns_(sizing.grid.width()) {
+  digest_ =
+      digest_of(packed(sizing.grid.nodes(), sizing.grid.width(), sizing.chunk_bytes, sizing.slot_bytes));
   Queues queues;
   queues.runs.resize(cursors_.size());
   for (int column = 0; column < sizing.grid.width(); ++column) {
@@ -37,7 +41,11 @@ Planner::Planner(const Share& share, std::span<const Supplier> suppliers, const 
       auto& runs = reader == Entry::no_node ? queues.runs.back() : queues.runs[reader];
       runs.push_back(
           {at, static_cast<std::uint16_t>(begin), static_cast<std::uint16_t>(end - begin), forwarded});
-      total_bytes_ += share.bytes_of(span.slice(begin, end - begin)).size();
+      const Range bytes = share.bytes_of(span.slice(begin, end - begin));
+      total_bytes_ += bytes.size();
+      const std::array facts{entry.version.state, entry.size, bytes.begin, bytes.end,
+                             static_cast<std::uint64_t>(reader)};
+      digest_ = digest_of(std::as_bytes(std::span{facts}), digest_);
     }
   }
   queues_ = std::make_shared<const Queues>(std::move(queues));

@@ -24,10 +24,9 @@ NicReport nic_report(PortHistory history) {
 }
 
 std::vector<Testimony> gather_over(Comm& comm, const Testimony& mine) {
-  const std::vector<std::string> parts = comm.all_gather(encode_testimony(mine));
   std::vector<Testimony> testimonies;
-  for (std::size_t at = 0; comm.rank() == 0 && at < parts.size(); ++at) {
-    testimonies.push_back(decode_testimony(parts[at]));
+  for (const std::string& part : comm.gather(encode_testimony(mine))) {
+    testimonies.push_back(decode_testimony(part));
   }
   return testimonies;
 }

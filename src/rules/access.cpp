@@ -59,8 +59,9 @@ std::uint16_t mode_within_acl(std::uint16_t mode, std::string_view acl) {
 
 Permissions limited_to(const Audience& audience, Permissions permissions) {
   if (audience.scope == Audience::Scope::everyone) return permissions;
-  if (audience.scope == Audience::Scope::nobody)
+  if (audience.scope == Audience::Scope::nobody) {
     return {with_rights(permissions.mode, 0, 0), permissions.group};
+  }
   if (permissions.group != audience.group) permissions = permissions.without_group();
   return {with_rights(permissions.mode, group_rights(permissions.mode), 0), audience.group};
 }

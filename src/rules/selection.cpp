@@ -12,7 +12,6 @@
 namespace datastage {
 namespace {
 
-constexpr std::string_view nul{"\0", 1};
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 constexpr std::string_view any_depth = "**";
 

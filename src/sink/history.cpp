@@ -26,8 +26,9 @@ History::History(const Workspace& workspace, const std::vector<Operand>& operand
   }
   if (operands.size() > most_operands_with_records) return;
   for (const Operand& operand : operands) {
-    if (!operand.staged.empty())
+    if (!operand.staged.empty()) {
       add_records_of_other_tree(state_of(target.path + operand.staged), operand.staged, "");
+    }
   }
 }
 
@@ -54,8 +55,9 @@ bool History::for_each_row(const VisitRow& visit) const {
     const bool is_whole =
         read_rows(record.directory, lane_, lanes_, [&](const Row& row, std::string_view path) {
           if (is_own) return visit(row, path);
-          if (const auto rest = below(record.removed_prefix, path))
+          if (const auto rest = below(record.removed_prefix, path)) {
             visit(row, record.added_prefix + std::string{*rest});
+          }
         });
     intact &= is_whole || !is_own;
   }

@@ -38,8 +38,9 @@ bool read_frames(const File& file, const RecordHeader& expected, const VisitRow&
        offset += sizeof frame + frame.bytes) {
     if (frame.bytes > 2 * frame_bytes) return false;
     rows.resize(frame.bytes);
-    if (file.read(std::as_writable_bytes(std::span{rows}), offset + sizeof frame) != frame.bytes)
+    if (file.read(std::as_writable_bytes(std::span{rows}), offset + sizeof frame) != frame.bytes) {
       return false;
+    }
     if (digest_of(rows) != frame.checksum) return false;
     if (rows.empty()) return true;
     for (Unpacker unpack{rows}; !unpack.empty();) {

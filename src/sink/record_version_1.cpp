@@ -55,8 +55,9 @@ bool read_version_1(const File& record, std::size_t written_lanes, std::size_t l
     Unpacker unpack{*bytes};
     unpack(header);
     for (std::uint64_t count = 0; count < header.block_count; ++count) unpack(blocks.emplace_back());
-    if (part % lanes == lane)
+    if (part % lanes == lane) {
       entries += bytes->substr(sizeof header + header.block_count * sizeof(KeyedDigest));
+    }
   }
   std::ranges::sort(blocks, {}, &KeyedDigest::key);
 

@@ -114,7 +114,6 @@ Sighting look_at(const std::string& destination, const std::string& source_names
   const auto status = target_of(path);
   Sighting seen{.exists = status.has_value(), .is_directory = is_directory(status)};
   if (const File state = open_own_state(state_of(path)); state && state.status_of(state_name::copy_of)) {
-    constexpr std::string_view nul{"\0", 1};
     const std::string recorded = File{state, state_name::copy_of, O_RDONLY | O_NONBLOCK}.read_all();
     const auto names = split(source_names, nul);
     seen.recorded_as_copy = std::ranges::find_first_of(names, split(recorded, nul)) != names.end();

@@ -165,8 +165,9 @@ void remove_tree(const File& parent, const std::string& name) {
   // Other ranks may be finishing a last write into the tree.
   constexpr int most_attempts = 8;
   for (int attempts = 0; parent.status_of(name); ++attempts) {
-    if (attempts == most_attempts)
+    if (attempts == most_attempts) {
       throw io_error(Exit::destination, "remove", parent.path_of(name), ENOTEMPTY);
+    }
     visit_tree({parent, name}, IfClosed::open_up,
                [](const Place& place, std::string_view /*path*/, const Status& status) {
                  remove_entry(place, status.kind);

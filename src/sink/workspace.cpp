@@ -135,8 +135,9 @@ void Workspace::add_generation(const Place& from, const char* name) const {
 }
 
 void Workspace::begin() const {
-  if (state_.status_of(state_name::partial))
+  if (state_.status_of(state_name::partial)) {
     add_generation({state_, state_name::partial}, state_name::salvage);
+  }
   make_directory(state_, state_name::partial, S_IRWXU);
   const File partial{state_, state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW};
   // A default ACL from above would give the copies readers whom their sources do not have.
@@ -159,15 +160,17 @@ void Workspace::install(std::string_view name) const {
 
 void Workspace::remove_probes() const {
   for (const std::string& name : state_.names()) {
-    if (name == probe_ || (exclusive_ && name.starts_with(state_name::probe_prefix)))
+    if (name == probe_ || (exclusive_ && name.starts_with(state_name::probe_prefix))) {
       remove_tree(state_, name);
+    }
   }
 }
 
 void Workspace::clean_up() {
   remove_probes();
-  for (const char* name : {state_name::pending, state_name::salvage, state_name::partial})
+  for (const char* name : {state_name::pending, state_name::salvage, state_name::partial}) {
     remove_tree(state_, name);
+  }
 }
 
 bool Workspace::has_finished_work() const {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <map>
 #include <variant>
 
 #include "datastage/cluster/ask_around.hpp"
@@ -12,8 +13,9 @@ namespace {
 class Origins {
  public:
   explicit Origins(const Staging& staging) : catalog_{staging.catalog}, operands_{staging.dataset.operands} {
-    for (std::uint32_t index = 0; index < operands_.size(); ++index)
+    for (std::uint32_t index = 0; index < operands_.size(); ++index) {
       by_place_.emplace(operands_[index].staged, index);
+    }
   }
 
   /// The operand that the leftover came from, or else why it is absent.
@@ -71,8 +73,9 @@ void find_absences(const Staging& staging, std::vector<Leftover>& leftovers) {
     const auto origin = origins.trace(leftover);
     const auto* operand = std::get_if<std::uint32_t>(&origin);
     leftover.absence = operand != nullptr ? Absence::dropped : std::get<Absence>(origin);
-    if (operand != nullptr && may_remove && !leftover.is_in_the_way)
+    if (operand != nullptr && may_remove && !leftover.is_in_the_way) {
       questions.add(packed(*operand, leftover.path));
+    }
   }
 
   // Most nodes have the same leftovers, and one of those asks for all.

@@ -48,8 +48,9 @@ Walkers choose_walkers(const Cluster& cluster) {
     const int node = cluster.node_of_rank[rank];
     const int local_rank = cluster.local_rank_of_rank[rank];
     if (local_rank < per_node && node < nodes) walkers.ranks.push_back(rank);
-    if (nodes > 1 && node == (cluster.node + 1) % nodes && local_rank == cluster.local_rank)
+    if (nodes > 1 && node == (cluster.node + 1) % nodes && local_rank == cluster.local_rank) {
       walkers.confirmer = rank;
+    }
   }
   return walkers;
 }
@@ -98,8 +99,9 @@ std::deque<std::string> walk_source(Job& job, const Options& options, const Data
       walk(cluster.world, choose_walkers(cluster), step, job.threads(), inspector, dataset.operands.size());
   if (inspector.warnings.count() > 0) job.inform(inspector.warnings.lines("datastage: warning: "));
   if (inspector.errors.count() > 0) job.refuse(unreadable(inspector.errors));
-  if (inspector.narrowed.count() > 0 && options.action != Action::verify)
+  if (inspector.narrowed.count() > 0 && options.action != Action::verify) {
     job.inform(narrower_warning(inspector.narrowed));
+  }
   return found;
 }
 
@@ -183,8 +185,9 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
 Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
   Catalog catalog;
-  for (const Operand& operand : dataset.operands)
+  for (const Operand& operand : dataset.operands) {
     catalog.origins.push_back(digest_of(source_id(dataset, operand)));
+  }
   catalog.version_1_origins = {
       version_1_origin(dataset, options.source.links, dataset.listed.value_or(""), options.source.excludes),
       version_1_origin(dataset, options.source.links, "", {})};

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "datastage/sink/attributes.hpp"
 #include "datastage/stage/extras.hpp"
 
@@ -137,7 +139,7 @@ void FinalAttributes::finish_other(std::uint32_t index, const Place& place) {
 void FinalAttributes::close_directories() const {
   const Cluster& cluster = staging_.job.cluster();
   if (cluster.world.reduced(closed_.size(), Reduce::sum) == 0) return;
-  const std::vector<std::string> parts = cluster.crew->all_gather(closed_);
+  const std::vector<std::string> parts = cluster.crew->gather(closed_);
   staging_.job.step([&] {
     if (!cluster.leads()) return;
     std::map<std::string_view, Permissions, std::greater<>> deepest_first;

@@ -51,15 +51,15 @@ void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
 }
 
 /// For what rename() will not replace. The old entry ends up in the partial tree, and goes with that.
-void replace_other_kind(const Staging& staging, const Leftovers& leftovers, const Entry& entry,
+void replace_other_kind(const Staging& staging, const Obstacles& obstacles, const Entry& entry,
                         const Place& from, const Place& to, const Place& spare) {
   const Status old = to.status().value_or(Status{});
   std::optional<std::string> stranger;
-  if (old.kind != Kind::link) stranger = leftovers.find_stranger(to, entry.path());
+  if (old.kind != Kind::link) stranger = obstacles.find_stranger(to, entry.path());
   if (!stranger) {
     exchange_entries(from, to, spare);
     // Somebody may have written into the directory until just now.
-    if (old.kind == Kind::directory) stranger = leftovers.find_stranger(from, entry.path());
+    if (old.kind == Kind::directory) stranger = obstacles.find_stranger(from, entry.path());
     if (!stranger) return;
     exchange_entries(from, to, spare);
   }
@@ -68,7 +68,7 @@ void replace_other_kind(const Staging& staging, const Leftovers& leftovers, cons
 }
 
 /// A directory that is new moves whole, so a first run is a single rename.
-void publish(const Staging& staging, const PartialTree& partial, const Leftovers& leftovers) {
+void publish(const Staging& staging, const PartialTree& partial, const Obstacles& obstacles) {
   staging.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
     if (!staging.holdings.is(index, Fact::rebuilt) || !staging.holdings.found[index].has_parent) return;
     const Entry& entry = staging.entries()[index];
@@ -78,7 +78,7 @@ void publish(const Staging& staging, const PartialTree& partial, const Leftovers
     if (!old || (old->kind != Kind::directory && entry.kind != Kind::directory)) return move_entry(from, to);
     const Place spare{partial.directory(),
                       fmt::format("spare.{}.{}", staging.job.cluster().local_rank, index)};
-    replace_other_kind(staging, leftovers, entry, from, to, spare);
+    replace_other_kind(staging, obstacles, entry, from, to, spare);
   });
 }
 
@@ -114,7 +114,7 @@ void finish(const Staging& staging, const PartialTree& partial, const History& h
   });
   FinalAttributes attributes{staging};
   attributes.narrow_directories();
-  job.step([&] { publish(staging, partial, leftovers); });
+  job.step([&] { publish(staging, partial, leftovers.obstacles()); });
   leftovers.remove(true);
 
   attributes.settle_widening();

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <set>
 
 namespace datastage {
 namespace {
@@ -13,14 +12,11 @@ std::string_view why_absent(const Leftover& leftover) {
                                               : "which this run does not stage";
 }
 
-/// The paths of this lane's entries that something of another kind is in the way of.
-std::vector<std::string_view> blocked_paths(const Staging& staging) {
-  std::vector<std::string_view> paths;
-  for (std::uint32_t index = 0; index < staging.entries().owned(); ++index) {
-    const Entry& entry = staging.entries()[index];
-    if (staging.holdings.found[index].is_in_the_way_of(entry)) paths.push_back(entry.path());
-  }
-  return paths;
+/// Collective over `crew`.
+FileCount sum_over(Comm& crew, FileCount own) {
+  std::array sums{own.files, own.bytes};
+  crew.reduce(sums, Reduce::sum);
+  return {.files = sums.front(), .bytes = sums.back()};
 }
 
 }  // namespace
@@ -59,52 +55,31 @@ void Leftovers::decide(FileCount still_staged) {
     job.refuse({Exit::source, fmt::format("{} has no files, so --delete would empty the copy; is it mounted?",
                                           quote(staging_.dataset.operands.front().typed))});
   }
-  any_in_job_ = cluster.world.reduced(leftovers_.size() + blocked_paths(staging_).size(), Reduce::sum) > 0;
+  any_in_job_ = cluster.world.reduced(leftovers_.size() + obstacles_.of_this_lane().size(), Reduce::sum) > 0;
   if (!any_in_job_) return;
 
-  mark_those_in_the_way();
+  obstacles_.account_for(leftovers_);
   find_absences(staging_, leftovers_);
-  std::array<std::uint64_t, 4> sums{still_staged.files, still_staged.bytes};
-  auto& [tree_files, tree_bytes, doomed_files, doomed_bytes] = sums;
+  const Removal removal = staging_.options.removal;
+  FileCount tree = still_staged;
+  FileCount doomed_by_rule;
   for (Leftover& leftover : leftovers_) {
-    leftover.fate = leftover.is_overwritten
-                        ? Fate::remove
-                        : fate_of(leftover.absence, staging_.options.removal, cluster.nodes());
+    leftover.fate =
+        leftover.is_overwritten ? Fate::remove : fate_of(leftover.absence, removal, cluster.nodes());
     if (leftover.row.kind != Kind::file) continue;
-    ++tree_files;
-    tree_bytes += leftover.row.size;
-    if (leftover.fate != Fate::remove || staging_.options.removal != Removal::by_rule ||
-        leftover.is_overwritten)
-      continue;
-    ++doomed_files;
-    doomed_bytes += leftover.row.size;
+    tree.add(leftover.row.size);
+    if (removal == Removal::by_rule && leftover.is_to_be_removed()) doomed_by_rule.add(leftover.row.size);
   }
-  cluster.crew->reduce(sums, Reduce::sum);
-  const FileCount tree{tree_files, tree_bytes};
-  const FileCount doomed{doomed_files, doomed_bytes};
-  require_way_to_be_clear();
+  tree = sum_over(*cluster.crew, tree);
+  doomed_by_rule = sum_over(*cluster.crew, doomed_by_rule);
+
   // One lane speaks for the node.
-  const std::optional<Error> refusal = find_refusal(tree, doomed);
+  const std::optional<Error> refusal = find_refusal(tree, doomed_by_rule);
   const std::uint64_t speaker =
       cluster.crew->reduced(refusal ? cluster.local_rank : cluster.lanes, Reduce::min);
   job.step([&] {
     if (refusal && std::cmp_equal(speaker, cluster.local_rank)) throw Error{*refusal};
   });
-}
-
-void Leftovers::mark_those_in_the_way() {
-  std::string mine;
-  for (const std::string_view path : blocked_paths(staging_)) pack(mine, path);
-  const std::vector<std::string> parts = staging_.job.cluster().crew->all_gather(mine);
-  const std::vector<std::string_view> paths = unpack_texts(parts);
-  const std::set<std::string_view> blocked{paths.begin(), paths.end()};
-  if (blocked.empty()) return;
-  for (Leftover& leftover : leftovers_) {
-    std::string_view above = leftover.path;
-    while (!above.empty() && !blocked.contains(above)) above = parent_of(above);
-    leftover.is_in_the_way = blocked.contains(above);
-    leftover.is_overwritten = blocked.contains(leftover.path);
-  }
 }
 
 std::optional<Error> Leftovers::find_refusal(FileCount tree, FileCount doomed) const {
@@ -131,52 +106,12 @@ std::optional<Error> Leftovers::find_refusal(FileCount tree, FileCount doomed) c
                   format_size(tree.bytes))};
 }
 
-void Leftovers::require_way_to_be_clear() {
-  std::string mine;
-  for (const Leftover& leftover : leftovers_) {
-    if (leftover.is_in_the_way) pack(mine, leftover.path, leftover.found);
-  }
-  for (const std::string& part : staging_.job.cluster().crew->all_gather(mine)) {
-    for (Unpacker unpack{part}; !unpack.empty();) {
-      std::string path;
-      unpack(path);
-      unpack(in_the_way_[path]);
-    }
-  }
-  staging_.job.step([&] {
-    TreeCursor published = staging_.workspace.published();
-    for (const std::string_view path : blocked_paths(staging_)) {
-      const auto stranger = find_stranger(published.at(path), path);
-      if (!stranger) continue;
-      const bool is_directory = published.status(path).value_or(Status{}).kind == Kind::directory;
-      std::string message =
-          fmt::format(fmt::runtime(is_directory ? "cannot overwrite the directory {} with a non-directory"
-                                                : "cannot overwrite the non-directory {} with a directory"),
-                      staging_.shown(path));
-      if (*stranger != path)
-        message +=
-            fmt::format(": it holds {}, which datastage did not write like that", staging_.shown(*stranger));
-      throw Error{Exit::usage, message};
-    }
-  });
-}
-
-std::optional<std::string> Leftovers::find_stranger(const Place& place, std::string_view path) const {
-  std::optional<std::string> stranger;
-  const auto check = [&](const Place& /*inner*/, std::string_view below_place, const Status& status) {
-    const std::string inner = std::string{path}.append(below_place);
-    const auto known = in_the_way_.find(inner);
-    if (!stranger && (known == in_the_way_.end() || !is_as_before(status, known->second))) stranger = inner;
-  };
-  visit_tree(place, staging_.workspace.if_closed(), check);
-  return stranger;
-}
-
 Room Leftovers::room_to_be_freed() const {
   Room room;
   for (const Leftover& leftover : leftovers_) {
-    if (leftover.fate != Fate::remove || leftover.found.kind != Kind::file || leftover.found.names > 1)
+    if (leftover.fate != Fate::remove || leftover.found.kind != Kind::file || leftover.found.names > 1) {
       continue;
+    }
     room.bytes += leftover.found.allocated_bytes;
     ++room.inodes;
   }
@@ -215,20 +150,20 @@ void Leftovers::remove(bool on_this_node) {
 void Leftovers::remove_directories(bool on_this_node) {
   std::string mine;
   for (const Leftover& leftover : leftovers_) {
-    if (on_this_node && leftover.fate == Fate::remove && leftover.row.kind == Kind::directory &&
-        !leftover.is_overwritten) {
+    if (on_this_node && leftover.is_to_be_removed() && leftover.row.kind == Kind::directory) {
       pack(mine, leftover.path);
     }
   }
-  const std::vector<std::string> parts = staging_.job.cluster().crew->all_gather(mine);
+  const std::vector<std::string> parts = staging_.job.cluster().crew->gather(mine);
   staging_.job.step([&] {
     if (!staging_.job.cluster().leads()) return;
     std::vector<std::string_view> paths = unpack_texts(parts);
     std::ranges::sort(paths, std::greater{});
     TreeCursor published = staging_.workspace.published();
     for (const std::string_view path : paths) {
-      if (published.status(path).value_or(Status{}).kind == Kind::directory)
+      if (published.status(path).value_or(Status{}).kind == Kind::directory) {
         remove_entry(published.at(path), Kind::directory);
+      }
     }
   });
 }
@@ -236,8 +171,7 @@ void Leftovers::remove_directories(bool on_this_node) {
 // Directories are left out: whether one goes depends on what stays in it.
 void Leftovers::foretell() const {
   const std::string lines = lines_about([&](const Leftover& leftover) {
-    if (leftover.fate != Fate::remove || leftover.is_overwritten || leftover.row.kind == Kind::directory)
-      return std::string{};
+    if (!leftover.is_to_be_removed() || leftover.row.kind == Kind::directory) return std::string{};
     return fmt::format("would remove {}, {}", staging_.shown(leftover.path), why_absent(leftover));
   });
   if (!lines.empty()) staging_.job.inform(lines);

@@ -45,8 +45,9 @@ NextRecord::NextRecord(const Staging& staging, const PartialTree& partial)
   }
 
   std::vector<std::uint64_t> sums;
-  for (const std::uint32_t index : share.striped)
+  for (const std::uint32_t index : share.striped) {
     sums.insert(sums.end(), {contents_[index], has_gaps[index]});
+  }
   std::uint64_t pending = 0;
   for (std::uint32_t index = 0; index < share.entries.owned(); ++index) pending += is_pending(index) ? 1 : 0;
   sums.push_back(pending);
@@ -139,8 +140,9 @@ void NextRecord::write_final(const History& history, const Leftovers& leftovers)
   // A later run may stage a leftover again, and can forward it only with its digests.
   std::unordered_set<Digest> copied;
   const auto copy_if_kept = [&](const BlockDigest& block) {
-    if (kept_versions.contains(block.version.state) && copied.insert(digest_of(packed(block))).second)
+    if (kept_versions.contains(block.version.state) && copied.insert(digest_of(packed(block))).second) {
       blocks.add(block);
+    }
   };
   history.for_each_block(copy_if_kept, [&] { return kept_versions.empty(); });
   blocks.flush();

@@ -39,8 +39,9 @@ std::shared_ptr<SourceFile> SourceReader::open(const Entry& entry, const std::st
 std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, std::span<std::byte> buffer) {
   const std::string path = source_path(dataset_.operands, entry);
   // A write within the tick of the ctime that the walk saw leaves no trace, so the read must come after it.
-  if (entry.is_recent)
+  if (entry.is_recent) {
     std::this_thread::sleep_until(walk_end_ + (entry.has_coarse_clock ? coarse_tick : fine_tick));
+  }
   const auto file = open(entry, path);
   buffer = buffer.first(padded_size(entry, bytes));
   std::size_t done = 0;
@@ -68,8 +69,9 @@ void SourceReader::check_lagging_times(ThreadPool& threads) {
   threads.for_each(entries.size(), [&](std::size_t index) {
     const std::string path = source_path(dataset_.operands, *entries[index]);
     const std::string location = dataset_.source->prefix() + path;
-    if (state_of(location, dataset_.source->status(path)) != entries[index]->version.state)
+    if (state_of(location, dataset_.source->status(path)) != entries[index]->version.state) {
       throw changed_while_read(location);
+    }
   });
 }
 

@@ -6,6 +6,7 @@
 #include "datastage/stage/finish.hpp"
 #include "datastage/stage/suppliers.hpp"
 #include "datastage/stage/survey.hpp"
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/bits.hpp"
 
 namespace datastage {
@@ -19,8 +20,9 @@ History survey(const Staging& staging, Leftovers& leftovers) {
   const Cluster& cluster = staging.job.cluster();
   History history;
   staging.job.step([&] {
-    if (cluster.carries())
+    if (cluster.carries()) {
       history = History(staging.workspace, staging.dataset.operands, cluster.local_rank, cluster.lanes);
+    }
   });
   survey_entries(staging, history, leftovers);
   survey_blocks(staging, history);
@@ -102,6 +104,7 @@ void move(const Staging& staging, PartialTree& partial, const Conveyor& conveyor
       if (std::exchange(is_first_pass, false)) start_entries(staging, partial);
       planner.emplace(staging.share(), suppliers, conveyor.sizing);
     });
+    ensure(cluster.lane->is_same_everywhere(planner->digest()), "all nodes have computed the same plan");
     Mover mover{job, conveyor, *planner, io, tally.waits};
     job.drive(mover);
     holdings.reconcile(*cluster.crew);
@@ -141,7 +144,7 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
   Workspace workspace{find_target(job, options, dataset)};
   job.guard([&] {
     claim(job, workspace);
-    const Catalog catalog = make_catalog(job, options, dataset, workspace.target());
+    Catalog catalog = make_catalog(job, options, dataset, workspace.target());
     tally.files = catalog.files;
     tally.bytes = catalog.bytes;
 
@@ -151,6 +154,7 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
     const Staging staging{job, options, dataset, catalog, workspace, holdings};
     Leftovers leftovers{staging};
     const History history = survey(staging, leftovers);
+    catalog.selection.reset();  // A list can be as large as the manifest, and the buffers come next.
     const bool removes_first =
         check_room(staging, leftovers, std::min(conveyor.pool_bytes(), catalog.bytes / cluster.lanes));
 
@@ -219,7 +223,7 @@ void print_entries(Job& job, const Manifest& entries,
     for (auto index = begin; index < std::min(count, begin + entries_per_turn); ++index) {
       mine += line_for(index);
     }
-    const std::vector<std::string> parts = cluster.crew->all_gather(mine);
+    const std::vector<std::string> parts = cluster.crew->gather(mine);
     job.step([&] {
       if (cluster.world.rank() != 0) return;
       std::vector<std::string_view> lines;

@@ -63,10 +63,7 @@ class EntrySurvey {
     const std::lock_guard lock{mutex_};
     FoundCopy& found = holdings_.found[*index];
     if (found.is_in_the_way_of(entries_[*index])) return false;
-    if (!std::exchange(found.is_recorded, true) && row.kind == Kind::file) {
-      ++recorded.files;
-      recorded.bytes += row.size;
-    }
+    if (!std::exchange(found.is_recorded, true) && row.kind == Kind::file) recorded.add(row.size);
 
     const bool is_about_it = row.stamp.identity != 0
                                  ? row.stamp.identity == found.stamp.identity
@@ -92,8 +89,9 @@ class EntrySurvey {
       const bool is_proven = holdings_.is(index, Fact::proven);
       may_stay = may_stay && (is_proven || has_its_holes(entry, published));
       if (may_stay) holdings_.mark(index, Fact::comparable);
-      if (!force && !(may_stay && is_proven) && is_salvageable(index))
+      if (!force && !(may_stay && is_proven) && is_salvageable(index)) {
         holdings_.mark(index, Fact::salvageable);
+      }
     }
     // A change in place would reach the other names too, and the source may have parted names that were one
     // file.
@@ -111,8 +109,9 @@ class EntrySurvey {
       throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
                                            staging_.shown(entry.path()))};
     }
-    if (entry.kind != Kind::link || status.kind == Kind::link || !staging_.dataset.source->prefix().empty())
+    if (entry.kind != Kind::link || status.kind == Kind::link || !staging_.dataset.source->prefix().empty()) {
       return;
+    }
     const std::string link = source_path(staging_.dataset.operands, entry);
     const auto target = File::working_directory(Exit::source).target_of(link);
     if (!target || !target->is_same_file(status)) return;
@@ -181,8 +180,9 @@ void survey_entries(const Staging& staging, const History& history, Leftovers& l
   };
   other_rows.ask_around(job, is_mine, [&](std::string_view question, bool is_staged) {
     const auto [row, path] = unpack_row(question);
-    if (!is_staged && std::cmp_equal(digest_of(path) % crew.size(), crew.rank()))
+    if (!is_staged && std::cmp_equal(digest_of(path) % crew.size(), crew.rank())) {
       leftovers.add_candidate(row, path);
+    }
   });
 
   job.step([&] {

@@ -85,8 +85,9 @@ void require_same_list(Job& job, const std::string& path) {
 
   std::vector<Digest> content;
   job.step([&] {
-    if (may_differ || cluster.world.rank() == 0)
+    if (may_differ || cluster.world.rank() == 0) {
       content = {digest_of(File{path, O_RDONLY, Exit::usage}.read_all())};
+    }
   });
   const std::vector<Digest> first_content = from_first_rank(cluster.world, content);
   job.step([&] {
@@ -123,8 +124,9 @@ void require_same_options(Job& job, const Options& options) {
 void require_same_operands(Job& job, const Options& options, const Dataset& dataset) {
   const Cluster& cluster = job.cluster();
   if (cluster.nodes() == 1) return;
-  if (options.source.files_from.value_or("-") != "-")
+  if (options.source.files_from.value_or("-") != "-") {
     require_same_list(job, options.source.files_from.value_or(""));
+  }
   if (!dataset.source->prefix().empty()) return;
 
   std::vector<View> views;
@@ -159,8 +161,10 @@ void require_same_mounts(Job& job, const Dataset& dataset, const TreeMap& map) {
     for (std::uint32_t index = 0; index < dataset.operands.size(); ++index) {
       const Operand& operand = dataset.operands[index];
       for (const std::string& root : table.mounts_inside(operand.real)) {
-        if (map.reaches({index, operand.staged + std::string{below(operand.real, root).value_or("")}}, true))
+        if (map.reaches({index, operand.staged + std::string{below(operand.real, root).value_or("")}},
+                        true)) {
           roots.insert(root);
+        }
       }
     }
     return roots;

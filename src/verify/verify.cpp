@@ -86,8 +86,9 @@ class Verifier {
     holdings_.reconcile(*cluster.crew);
     for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
       const bool is_reported = !holdings_.is(index, Fact::comparable);
-      if (holdings_.is(index, Fact::rebuilt) && !is_reported)
+      if (holdings_.is(index, Fact::rebuilt) && !is_reported) {
         note(differences, share_.entries[index].path(), "differs in content");
+      }
     }
   }
 
@@ -129,8 +130,9 @@ class Verifier {
     std::string finding;
     try {
       const EntryMatch copy = compare_entry(share_.entries, index, published);
-      if (copy.mismatch != Mismatch::mode || !may_keep_its_mode(entry, copy.found))
+      if (copy.mismatch != Mismatch::mode || !may_keep_its_mode(entry, copy.found)) {
         finding = describe(entry, copy);
+      }
     } catch (const Error& error) {
       finding = fmt::format("is unreadable: {}", error.what());
     }

@@ -21,8 +21,9 @@ bool is_in_the_system(std::string_view path) {
 
 /// A program may look for its libraries beside its real path, so a copy of it alone might not start.
 bool is_program(Source& source, const Resolved& target) {
-  if (!target.status || target.status->kind != Kind::file || (target.status->mode & S_IXUSR) == 0)
+  if (!target.status || target.status->kind != Kind::file || (target.status->mode & S_IXUSR) == 0) {
     return false;
+  }
   std::array<char, SELFMAG> magic{};
   const auto count =
       source.open(target.path, Caching::buffered)->read(std::as_writable_bytes(std::span{magic}), 0);
@@ -83,8 +84,9 @@ std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, cons
   if (!target.status) return text;
   const bool is_mounted = source.prefix().empty();
   if (!is_mounted ||
-      !(is_in_the_system(named.path) || is_in_the_system(target.path) || is_program(source, target)))
+      !(is_in_the_system(named.path) || is_in_the_system(target.path) || is_program(source, target))) {
     return std::nullopt;
+  }
   return text.starts_with('/') ? text : named.path;
 }
 

@@ -61,8 +61,9 @@ class ListedPaths {
   std::string path_of(std::string_view line) {
     const std::size_t mark = line.find("/./");
     if (mark != std::string_view::npos && mark + 3 < line.size()) {
-      if (const auto before = within(line.substr(0, mark)); before && !before->empty())
+      if (const auto before = within(line.substr(0, mark)); before && !before->empty()) {
         throw cut_mark_in(line);
+      }
     }
     const auto rest = within(line);
     if (rest) return rest->empty() ? "/" : *rest;
@@ -139,8 +140,9 @@ Dataset open_dataset(const SourceOptions& options, ThreadPool& threads) {
   const std::string prefix = common_prefix(typed);
   Dataset dataset{connect(prefix)};
   dataset.operands = look_up_all(*dataset.source, typed, options.links, threads);
-  if (options.files_from && !options.operands.empty())
+  if (options.files_from && !options.operands.empty()) {
     dataset.listed = listed_paths(*dataset.source, list, dataset.operands);
+  }
 
   for (Operand& operand : dataset.operands) {
     if (typed.size() > 1) operand.staged = operand.name;

@@ -30,8 +30,7 @@ void Problems::combine(Comm& comm) {
   if (count_ == 0) return;
   std::string mine;
   for (const std::string& message : std::exchange(first_, {})) pack(mine, message);
-  const auto gathered = comm.all_gather(mine);
-  if (comm.rank() != 0) return;
+  const auto gathered = comm.gather(mine);
   for (const std::string_view message : unpack_texts(gathered)) keep(std::string{message});
 }
 

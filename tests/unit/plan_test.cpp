@@ -159,6 +159,19 @@ void extend_ranges(std::vector<Range>& ranges, Range blocks) {
 
 }  // namespace
 
+TEST_CASE("plans have the same digest only if they are the same") {
+  std::string dataset;
+  add_plain_file(dataset, 40_MiB);
+  const Share share = std::move(divide_among_lanes(dataset, 1).front());
+  const Sizing sizing = size_buffers(512_MiB, 8_MiB, 4);
+  std::vector<Supplier> suppliers(share.blocks, from_source);
+  const Digest cold = Planner{share, {}, sizing}.digest();
+  CHECK(Planner{share, suppliers, sizing}.digest() == cold);
+  CHECK(Planner{share, {}, size_buffers(512_MiB, 4_MiB, 4)}.digest() != cold);
+  suppliers.back() = 2;
+  CHECK(Planner{share, suppliers, sizing}.digest() != cold);
+}
+
 TEST_CASE("plan: the lanes together carry every block of data once") {
   for (std::uint64_t seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -35,6 +36,10 @@ class Comm {
   /// As reduce(); `values` must outlive the request.
   [[nodiscard]] virtual std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> values,
                                                               Reduce how) = 0;
+  /// On rank 0, every rank's bytes, by rank. Elsewhere nothing.
+  [[nodiscard]] virtual std::vector<std::string> gather(std::string_view mine) = 0;
+  /// Rank 0's bytes.
+  [[nodiscard]] virtual std::string broadcast(std::string_view bytes) = 0;
   /// Every rank's bytes, by rank.
   [[nodiscard]] virtual std::vector<std::string> all_gather(std::string_view mine) = 0;
   /// Sends `parts[r]` to rank r; returns what each rank sent here. Empty parts cost no message.
@@ -44,9 +49,11 @@ class Comm {
     reduce({&value, 1}, how);
     return value;
   }
-  /// Rank 0's bytes.
-  [[nodiscard]] std::string broadcast(std::string_view bytes) {
-    return std::move(all_gather(rank() == 0 ? bytes : std::string_view{}).front());
+  /// Whether all ranks pass the same value. Its highest bit is ignored.
+  [[nodiscard]] bool is_same_everywhere(std::uint64_t value) {
+    std::array<std::uint64_t, 2> highest{value & INT64_MAX, ~value & INT64_MAX};
+    reduce(highest, Reduce::max);
+    return highest.front() + highest.back() == INT64_MAX;
   }
 };
 

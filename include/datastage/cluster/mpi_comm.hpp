@@ -21,7 +21,8 @@ enum MpiTag : std::uint8_t {
   absent_tag,
   hand_over_tag,
   subgroup_tag,
-  greeting_tag
+  greeting_tag,
+  gather_tag
 };
 
 class MpiComm final : public Comm {
@@ -38,6 +39,8 @@ class MpiComm final : public Comm {
   std::unique_ptr<Comm> subgroup(const std::vector<int>& ranks) override;
   void reduce(std::span<std::uint64_t> values, Reduce how) override;
   std::unique_ptr<Request> start_reduce(std::span<std::uint64_t> values, Reduce how) override;
+  std::vector<std::string> gather(std::string_view mine) override;
+  std::string broadcast(std::string_view bytes) override;
   std::vector<std::string> all_gather(std::string_view bytes) override;
   std::vector<std::string> all_to_all(std::vector<std::string> parts) override;
 
@@ -45,7 +48,14 @@ class MpiComm final : public Comm {
   void connect_all();
 
  private:
+  /// Starts a call on a buffer and a count of bytes, and returns its request.
+  using StartTransfer = std::function<MPI_Request(char*, int)>;
+
   void wait(MPI_Request request);
+  /// Sends or receives a message of any length: its size first, then its bytes in bounded pieces.
+  void transfer(std::string& message, const StartTransfer& start);
+  /// On rank 0, the packed bytes of all ranks, in their order.
+  [[nodiscard]] std::string gather_packed(std::string_view mine);
 
   MPI_Comm handle_;
   Observer observer_;

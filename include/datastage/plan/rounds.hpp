@@ -53,6 +53,8 @@ class Planner {
   [[nodiscard]] Round next();
 
   [[nodiscard]] std::uint64_t total_bytes() const { return total_bytes_; }
+  /// Equal for planners that will yield the same rounds.
+  [[nodiscard]] Digest digest() const { return digest_; }
   /// How far the cursor is from the nearer end of the plan.
   [[nodiscard]] std::uint64_t bytes_from_edge() const {
     return std::min(planned_bytes_, total_bytes_ - planned_bytes_);
@@ -85,6 +87,7 @@ class Planner {
   std::vector<std::size_t> turns_;
   std::uint64_t total_bytes_ = 0;
   std::uint64_t planned_bytes_ = 0;
+  Digest digest_ = 0;
 };
 
 }  // namespace datastage

@@ -33,6 +33,11 @@ enum class Fate : std::uint8_t { keep, remove, refuse };
 struct FileCount {
   std::uint64_t files = 0;
   std::uint64_t bytes = 0;
+
+  void add(std::uint64_t size) {
+    ++files;
+    bytes += size;
+  }
 };
 
 /// A source that is not mounted, or has been purged, looks as if it had dropped most of the tree.

@@ -10,11 +10,11 @@ namespace datastage {
 
 /// What the job is to leave on every node.
 struct Catalog {
-  Share share;              ///< This rank's lane.
-  std::uint64_t files = 0;  ///< Names of regular files, in all lanes.
-  std::uint64_t bytes = 0;  ///< Of data: hard links count once, and holes not at all.
-  std::unique_ptr<Selection> selection;
-  std::vector<Digest> origins;  ///< By operand, as in Row.
+  Share share;                           ///< This rank's lane.
+  std::uint64_t files = 0;               ///< Names of regular files, in all lanes.
+  std::uint64_t bytes = 0;               ///< Of data: hard links count once, and holes not at all.
+  std::unique_ptr<Selection> selection;  ///< Until the survey is over.
+  std::vector<Digest> origins;           ///< By operand, as in Row.
   /// The origins that a record of version 1 has for these operands, with these filters and with none.
   std::array<Digest, 2> version_1_origins{};
   Clock::time_point walk_end;

@@ -17,6 +17,7 @@ struct Leftover {
   bool is_overwritten = false;  ///< The entry takes its very place.
   bool is_gone = false;
 
+  [[nodiscard]] bool is_to_be_removed() const { return fate == Fate::remove && !is_overwritten; }
   /// Looks at what is there, and fills in `found`. Returns whether it is still what the row describes. A file
   /// that has been touched is read to find out.
   [[nodiscard]] bool check(TreeCursor& published);

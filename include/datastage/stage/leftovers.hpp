@@ -1,10 +1,7 @@
 #pragma once
 
-#include <map>
-
 #include "datastage/sink/room.hpp"
-#include "datastage/stage/leftover.hpp"
-#include "datastage/stage/staging.hpp"
+#include "datastage/stage/obstacles.hpp"
 
 namespace datastage {
 
@@ -22,9 +19,7 @@ class Leftovers {
   void decide(FileCount still_staged);
 
   [[nodiscard]] Room room_to_be_freed() const;
-  /// For any thread. Of what is at `place`, the first path that is no leftover, or no longer as it was.
-  /// `path` is where an entry of another kind is to go.
-  [[nodiscard]] std::optional<std::string> find_stranger(const Place& place, std::string_view path) const;
+  [[nodiscard]] const Obstacles& obstacles() const { return obstacles_; }
 
   /// Collective over the world. Removes those that are to go, if `on_this_node`, and says so even with -q.
   void remove(bool on_this_node);
@@ -37,16 +32,14 @@ class Leftovers {
   [[nodiscard]] const std::vector<Leftover>& all() const { return leftovers_; }
 
  private:
-  void mark_those_in_the_way();
   [[nodiscard]] std::optional<Error> find_refusal(FileCount tree, FileCount doomed) const;
-  void require_way_to_be_clear();
   void remove_directories(bool on_this_node);
   /// Collective over the world. The first node that has anything to say speaks for all.
   [[nodiscard]] std::string lines_about(const std::function<std::string(const Leftover&)>& line_for) const;
 
   const Staging& staging_;
   std::vector<Leftover> leftovers_;
-  std::map<std::string, Status, std::less<>> in_the_way_;  ///< Those of all lanes.
+  Obstacles obstacles_{staging_};
   bool any_in_job_ = false;
 };
 

@@ -12,6 +12,9 @@ constexpr std::uint64_t operator""_KiB(unsigned long long count) { return count 
 constexpr std::uint64_t operator""_MiB(unsigned long long count) { return count << 20U; }
 constexpr std::uint64_t operator""_GiB(unsigned long long count) { return count << 30U; }
 
+/// Separates paths, since it is the one byte that none can hold.
+constexpr std::string_view nul{"\0", 1};
+
 /// Any bytes as one line of printable UTF-8: backslashes, controls and invalid bytes become C escapes.
 [[nodiscard]] std::string escaped(std::string_view text);
 /// escaped(), in single quotes.

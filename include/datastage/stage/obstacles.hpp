@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "datastage/stage/leftover.hpp"
+#include "datastage/stage/staging.hpp"
+
+namespace datastage {
+
+/// The directories on a node that must give way to a file or a link, and the files that must give way to a
+/// directory. cp would refuse. datastage replaces one if it consists of leftovers alone.
+class Obstacles {
+ public:
+  explicit Obstacles(const Staging& staging) : staging_{staging} {}
+
+  /// The paths of those that this lane's entries meet.
+  [[nodiscard]] std::vector<std::string_view> of_this_lane() const;
+  /// Collective over the world. Marks the `leftovers` that are part of one. Ends the job if one holds
+  /// anything else.
+  void account_for(std::vector<Leftover>& leftovers);
+  /// For any thread. Of the obstacle for `path`, which is now at `place`, the first entry that is no leftover
+  /// or is no longer as it was.
+  [[nodiscard]] std::optional<std::string> find_stranger(const Place& place, std::string_view path) const;
+
+ private:
+  void mark_parts(std::vector<Leftover>& leftovers) const;
+  void require_only_leftovers(std::string_view path, TreeCursor& published) const;
+
+  const Staging& staging_;
+  std::map<std::string, Status, std::less<>> parts_;  ///< The leftovers in the obstacles of all lanes.
+};
+
+}  // namespace datastage
