@@ -9,7 +9,7 @@ namespace datastage {
 namespace {
 
 /// What all ranks of a group ask at a time.
-constexpr std::size_t turn_bytes = 16_MiB;
+constexpr std::size_t turn_bytes = 2_MiB;
 
 }  // namespace
 

@@ -74,6 +74,8 @@ std::string_view MountTable::type_at(std::string_view path) const {
   }
 }
 
+bool MountTable::is_local(std::string_view path) const { return is_among(local_types, type_at(path)); }
+
 bool MountTable::has_lagging_times(std::string_view path) const { return type_at(path) == moosefs; }
 
 std::vector<std::string> MountTable::mounts_inside(std::string_view directory) const {
@@ -90,7 +92,7 @@ VolumeTraits MountTable::traits_of(std::string_view path, const Status& status) 
   const std::string_view type = type_at(path);
   VolumeTraits traits{.tracks_changes = !is_among(untracked_types, type),
                       .is_layered = is_among(layered_types, type),
-                      .is_local = is_among(local_types, type),
+                      .is_local = is_local(path),
                       .has_lagging_times = has_lagging_times(path)};
   if (is_among(image_types, type)) {
     traits.image = identify_image(status.device);

@@ -46,7 +46,8 @@ class PosixSource final : public Source {
 
   // Looking up a name that this host does not know yet brings fresh attributes along.
   Status quick_status(const std::string& path) override {
-    return status_from(path, anywhere_.has_cached(path) ? Attributes::fresh : Attributes::cached);
+    const bool is_unknown = !mounts_.is_local(path) && !anywhere_.has_cached(path);
+    return status_from(path, is_unknown ? Attributes::cached : Attributes::fresh);
   }
 
   VolumeTraits volume(const std::string& path, const Status& status) override {

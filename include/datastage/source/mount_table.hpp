@@ -16,6 +16,8 @@ class MountTable {
   /// Of the file system that holds `path`, as /proc/mounts names it.
   [[nodiscard]] std::string_view type_at(std::string_view path) const;
   [[nodiscard]] VolumeTraits traits_of(std::string_view path, const Status& status) const;
+  // As in VolumeTraits.
+  [[nodiscard]] bool is_local(std::string_view path) const;
   [[nodiscard]] bool has_lagging_times(std::string_view path) const;
   /// The mount points at any depth inside `directory`.
   [[nodiscard]] std::vector<std::string> mounts_inside(std::string_view directory) const;
