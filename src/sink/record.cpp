@@ -114,7 +114,7 @@ bool read_rows(const File& record, std::size_t lane, std::size_t lanes, const Vi
   return intact;
 } catch (const Error& error) {
   // Any other error says that the disk is failing, not that the record is of no use.
-  if (std::ranges::count(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, error.code()) == 0) throw;
+  if (!is_out_of_reach(error.code())) throw;
   return false;
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
 #include <climits>
 #include <filesystem>
 
@@ -43,9 +42,12 @@ bool has_room_beside(const std::string& path) {
   if (!own || own->kind != Kind::directory) return true;
   const std::string parent = joined(parent_of(path), "");
   const bool mounted = own->is_mount_point || own->device != target_of(parent).value_or(Status{}).device;
-  const auto may_write = [&](int at) { return faccessat(at, parent.c_str(), W_OK, AT_EACCESS); };
-  return !mounted && path != "/" &&
-         File::working_directory(Exit::destination).attempt("look up", parent, may_write) == 0;
+  if (mounted || path == "/") return false;
+  const File anywhere = File::working_directory(Exit::destination);
+  const std::int64_t result = anywhere.attempt(
+      "look up", parent, [&](int at) { return faccessat(at, parent.c_str(), W_OK, AT_EACCESS); });
+  return result != -EACCES && result != -EPERM && result != -EROFS &&
+         anywhere.checked(result, "look up", parent) == 0;
 }
 
 bool is_same_entry(const std::optional<Status>& left, const std::optional<Status>& right) {
@@ -85,7 +87,7 @@ bool is_alias(const std::string& copy, const Operand& operand) {
 std::optional<Status> own_status(std::string_view path) try {
   return File::working_directory(Exit::destination).status_of(std::string{path});
 } catch (const Error& error) {
-  if (std::ranges::count(std::array{ENOTDIR, EACCES, ELOOP, ENAMETOOLONG}, error.code()) == 0) throw;
+  if (!is_out_of_reach(error.code())) throw;
   return std::nullopt;
 }
 

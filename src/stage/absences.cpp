@@ -21,7 +21,7 @@ class Origins {
   /// The operand that the leftover came from, or else why it is absent.
   [[nodiscard]] std::variant<std::uint32_t, Absence> trace(const Leftover& leftover) const {
     const std::string_view path = leftover.path;
-    Absence absence = Absence::left_out;
+    Absence absence = Absence::merged;
     for (const std::string_view place : {path.substr(0, path.find('/', 1)), std::string_view{}}) {
       for (auto [at, end] = by_place_.equal_range(place); at != end; ++at) {
         if (catalog_.is_origin(leftover.row.origin, at->second)) return at->second;

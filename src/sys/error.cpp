@@ -36,6 +36,10 @@ Error io_error(Exit status, std::string_view operation, std::string_view path, i
   return {status, fmt::format("cannot {} {}: {}", operation, quote(path), cause), code};
 }
 
+bool is_out_of_reach(int code) {
+  return code == ENOENT || code == ENOTDIR || code == ELOOP || code == EACCES || code == ENAMETOOLONG;
+}
+
 void say(std::string_view line) noexcept {
   char newline = '\n';
   const std::array parts{iovec{const_cast<char*>(line.data()), line.size()}, iovec{&newline, 1}};

@@ -197,7 +197,10 @@ std::optional<Status> File::status_of(const std::string& name, Attributes attrib
 
 std::optional<Status> File::target_of(const std::string& name) const {
   Status status;
-  return stat(name, 0, status) == 0 ? std::optional{status} : std::nullopt;
+  const std::int64_t result = stat(name, 0, status);
+  if (is_out_of_reach(static_cast<int>(-result))) return std::nullopt;
+  checked(result, "stat", name);
+  return status;
 }
 
 bool File::has_cached(const std::string& name) const {

@@ -196,3 +196,12 @@ def test_shared_destination_is_refused(cluster, source, tmp_path):
     run = stage(cluster, source, operands=["-rT", source, "scratch/data"], status=2)
     assert re.search(r"on n1 .* is shared with n2|on n2 .* is shared with n1", run.error())
     assert run.source_bytes() == 0 and os.listdir(shared) == os.listdir(cluster.nodes[0]) == []
+
+
+def test_no_failed_lookup_changes_what_the_command_means(solo, source):
+    operands = ["-r", source, "data"]
+    stage(solo, source, operands=operands)
+    for skip in range(40):
+        rule = f"call=fstatat path={solo.root} after={skip} times=1 do=EIO"
+        assert stage(solo, source, operands=operands, rules=[rule], status=4).events("EIO")
+        solo.assert_copies(source, "data")

@@ -93,6 +93,13 @@ def test_merged_sources_and_filters_remove_nothing(cluster, source, tmp_path):
     assert stage(cluster, source, operands=["-r", f"{source}/.", "data"]).source_bytes() == 0
 
 
+def test_files_beside_the_operands_are_kept_and_named(cluster, source):
+    stage(cluster, source, operands=["-t", "data", source / "a", source / "b", source / "old"])
+    operands = ["-t", "data", source / "a", source / "b"]
+    assert "kept 'data/old'" in stage(cluster, source, operands=operands).stderr
+    assert "removed 'data/old'" in stage(cluster, source, "--delete", operands=operands).stderr
+
+
 def test_leftover_is_remembered_across_another_filter(cluster, source):
     stage(cluster, source)
     (source / "old").unlink()

@@ -29,6 +29,10 @@ class Error : public std::runtime_error {
 [[nodiscard]] Error io_error(Exit status, std::string_view operation, std::string_view path,
                              int code = errno);
 
+/// Whether an errno says that a path leads to nothing that this user can see, and not that storage has
+/// failed.
+[[nodiscard]] bool is_out_of_reach(int code);
+
 /// Writes to stderr in one call, so that the lines of several ranks do not mix.
 void say(std::string_view line) noexcept;
 

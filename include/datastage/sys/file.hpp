@@ -99,7 +99,7 @@ class File {
   /// Of an entry in this directory, if it exists. Does not follow a link.
   [[nodiscard]] std::optional<Status> status_of(const std::string& name,
                                                 Attributes attributes = Attributes::cached) const;
-  /// Of what an entry leads to, through any links. Nothing if that cannot be looked up, for whatever reason.
+  /// Of what an entry leads to, through any links. Nothing if that is out of reach.
   [[nodiscard]] std::optional<Status> target_of(const std::string& name) const;
   /// Whether the kernel can look an entry up without asking the file system. False where it will not say.
   [[nodiscard]] bool has_cached(const std::string& name) const;
