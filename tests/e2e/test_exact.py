@@ -111,16 +111,15 @@ def test_copy_is_known_whether_or_not_it_has_company(solo, source, tmp_path):
     solo.assert_copies(source, "place/v1")
 
 
-@pytest.mark.parametrize("rank", range(3))
-@pytest.mark.parametrize("options", [[], ["--verify"]])
-def test_directory_that_is_empty_on_one_node_alone(cluster, source, rank, options):
+@pytest.mark.parametrize("options", [["-f"], ["--verify"]])
+def test_directory_that_is_empty_on_one_node_alone(cluster, source, options):
+    """The node that lists it is named. For the others, it does not matter."""
     stage(cluster, source)
-    result = stage(cluster, source, *options, status=None,
-                   rules=[f"call=getdents64 path={source}/dir rank={rank} do=empty"])
-    if result.events("empty"):
-        assert result.status == 3 and f"n{rank}: '{source}/dir' is empty, but it is not on" in result.error()
-    else:
-        assert result.status == 0
+    runs = [stage(cluster, source, *options, status=None,
+                  rules=[f"call=getdents64 path={source}/dir rank={rank} do=empty"]) for rank in range(3)]
+    assert sorted(result.status for result in runs) == [0, 0, 3]
+    rank = [result.status for result in runs].index(3)
+    assert f"n{rank}: '{source}/dir' is empty, but it is not on" in runs[rank].error()
     cluster.assert_copies(source, "data")
 
 
