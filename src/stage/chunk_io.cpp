@@ -7,8 +7,6 @@
 namespace datastage {
 namespace {
 
-constexpr std::uint32_t blocks_per_local_copy = 4_MiB / block_bytes;
-
 /// Identifies a block of one version of one file.
 Digest block_key(const Entry& entry, std::uint64_t block) {
   return digest_of(std::as_bytes(std::span{&block, 1}), entry.version.state);
@@ -165,9 +163,9 @@ void ChunkIo::fill_from_old_copies() {
   const auto is_in_old_copy = [&](std::uint64_t index) { return holdings.held[index] == Held::published; };
   staging_.for_each_span([&](const Span& span, TreeCursor& published) {
     if (!holdings.is(span.entry, Fact::rebuilt)) return;
-    for (std::uint32_t skip = 0; skip < span.blocks; skip += blocks_per_local_copy) {
+    for (std::uint32_t skip = 0; skip < span.blocks; skip += blocks_per_local_read) {
       staging_.job.threads().check_cancelled();
-      for_each_run(span.slice(skip, std::min(blocks_per_local_copy, span.blocks - skip)), is_in_old_copy,
+      for_each_run(span.slice(skip, std::min(blocks_per_local_read, span.blocks - skip)), is_in_old_copy,
                    [&](const Span& run) {
                      const auto buffer = thread_scratch(
                          padded_size(staging_.entries()[run.entry], staging_.share().bytes_of(run)));

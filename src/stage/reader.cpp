@@ -12,7 +12,6 @@ constexpr double slowest_read_rate = 64_KiB;
 /// Longer than a tick of the clock that stamps files.
 constexpr std::chrono::milliseconds fine_tick{20};
 constexpr std::chrono::milliseconds coarse_tick{1020};
-constexpr std::uint32_t blocks_per_local_read = 4_MiB / block_bytes;
 
 }  // namespace
 

@@ -15,6 +15,8 @@ namespace datastage {
 
 /// The unit of hashing, resuming and splitting. It is part of the record's format.
 constexpr std::uint64_t block_bytes = 256_KiB;
+/// A copy that the node already has is read in pieces of this many blocks.
+constexpr std::uint32_t blocks_per_local_read = 4_MiB / block_bytes;
 /// A file up to this size is read by one rank, packed tightly, and goes through the page cache.
 constexpr std::uint64_t small_file_bytes = 1_MiB;
 /// Indices are 32 bits wide.
