@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "datastage/cli/source_options.hpp"
-#include "datastage/plan/sizing.hpp"
+#include "datastage/schedule/sizing.hpp"
 #include "datastage/source/connect.hpp"
 
 namespace datastage {

@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
+#include "datastage/catalog/consistency.hpp"
 #include "datastage/cli/datastage_options.hpp"
 #include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
-#include "datastage/stage/views.hpp"
 #include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/limits.hpp"
@@ -46,23 +46,23 @@ void warn_of_likely_slips(const Job& job, const Options& options) {
   }
 }
 
-std::string done_line(const Job& job, const Options& options, const Tally& tally) {
+std::string done_line(const Job& job, const Options& options, const RunStats& stats) {
   if (options.action == Action::check_binding) return {};  // Its verdict is the last line.
   const bool is_dry = options.action == Action::dry_run;
   const double seconds = job.elapsed().count();
-  const double rate = is_dry ? 0 : static_cast<double>(tally.moved_bytes) / seconds;
+  const double rate = is_dry ? 0 : static_cast<double>(stats.moved_bytes) / seconds;
   return fmt::format("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n",
-                     tally.files, seconds, rate / 1e9, tally.bytes, tally.moved_bytes, job.cluster().nodes(),
+                     stats.files, seconds, rate / 1e9, stats.bytes, stats.moved_bytes, job.cluster().nodes(),
                      job.cluster().lanes, is_dry ? " dry-run" : "");
 }
 
-Exit act(Job& job, const Options& options, const Binding& binding, Tally& tally) {
+Exit act(Job& job, const Options& options, const Binding& binding, RunStats& stats) {
   switch (options.action) {
-    case Action::stage: stage(job, options, binding, tally); break;
-    case Action::dry_run: dry_run(job, options, tally); break;
-    case Action::network_only: network_only(job, options, binding, tally); break;
-    case Action::verify: return verify(job, options, tally) ? Exit::ok : Exit::differs;
-    case Action::check_binding: return check_binding(job, options, binding, tally);
+    case Action::stage: stage(job, options, binding, stats); break;
+    case Action::dry_run: dry_run(job, options, stats); break;
+    case Action::network_only: network_only(job, options, binding, stats); break;
+    case Action::verify: return verify(job, options, stats) ? Exit::ok : Exit::differs;
+    case Action::check_binding: return check_binding(job, options, binding, stats);
   }
   return Exit::ok;
 }
@@ -97,8 +97,8 @@ int run_datastage(const std::vector<std::string>& argv) try {
       options.job, [&](Watchdog& watchdog) {
         return under_launcher() ? mpi_world(watchdog, {!binding.nics.empty(), binding.rdma}) : solo_world();
       }};
-  Tally tally;
-  Recorder recorder{job, options, binding, tally};
+  RunStats stats;
+  Recorder recorder{job, options, binding, stats};
   job.run([&] {
     recorder.begin();
     job.step([&] {
@@ -110,8 +110,8 @@ int run_datastage(const std::vector<std::string>& argv) try {
     const std::uint64_t memory_bytes = std::min(options.memory_bytes, allowance.buffer_bytes);
     options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
     warn_of_likely_slips(job, options);
-    const Exit status = act(job, options, binding, tally);
-    recorder.end(status, status == Exit::ok ? done_line(job, options, tally) : "");
+    const Exit status = act(job, options, binding, stats);
+    recorder.end(status, status == Exit::ok ? done_line(job, options, stats) : "");
     return status;
   });
 } catch (const std::exception& error) {

@@ -44,8 +44,8 @@ void refuse_to_overwrite_other_file(const std::string& path, const Status& statu
 
 }  // namespace
 
-Recorder::Recorder(Job& job, const Options& options, const Binding& binding, const Tally& tally)
-    : job_{job}, options_{options}, binding_{binding}, tally_{tally} {}
+Recorder::Recorder(Job& job, const Options& options, const Binding& binding, const RunStats& stats)
+    : job_{job}, options_{options}, binding_{binding}, stats_{stats} {}
 
 void Recorder::begin() {
   const Cluster& cluster = job_.cluster();
@@ -57,7 +57,7 @@ void Recorder::begin() {
   cluster.world.reduce(wishes, Reduce::max);
   wants_report_ = wishes[0] != 0;
   wants_summary_ = wishes[1] != 0;
-  if (cluster.leads() && (wants_report_ || wants_summary_)) {
+  if (cluster.is_leader() && (wants_report_ || wants_summary_)) {
     sampler_.emplace(counters_for(binding_.ports),
                      Clock::now() - std::chrono::duration_cast<Clock::duration>(job_.elapsed()),
                      wants_report_ ? std::clamp(8192 / cluster.nodes(), 16, 256) : 2);
@@ -95,9 +95,9 @@ Testimony Recorder::own_testimony() {
       {.host = escaped(node_name()),
        .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
        .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
-       .source_bytes = tally_.volume.from_source,
-       .written_bytes = tally_.volume.written,
-       .waits = tally_.waits},
+       .source_bytes = stats_.volume.from_source,
+       .written_bytes = stats_.volume.written,
+       .waits = stats_.waits},
       {{binding_.nics, format_ids(binding_.cpus), binding_.place.numa,
         std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
   if (!sampler_) return testimony;
@@ -109,18 +109,19 @@ Testimony Recorder::own_testimony() {
 
 std::vector<Testimony> Recorder::gather() {
   const Cluster& cluster = job_.cluster();
-  const std::vector<Testimony> crew = gather_over(*cluster.crew, own_testimony());
-  return cluster.leads() ? gather_over(*cluster.lane, merge_ranks(crew)) : std::vector<Testimony>{};
+  const std::vector<Testimony> node_comm = gather_over(*cluster.node_comm, own_testimony());
+  return cluster.is_leader() ? gather_over(*cluster.lane_comm, merge_ranks(node_comm))
+                             : std::vector<Testimony>{};
 }
 
 Report Recorder::draft() const {
   return {.action = std::string{name_of(options_.action)},
-          .backend = tally_.backend,
+          .backend = stats_.backend,
           .node_count = job_.cluster().nodes(),
           .lanes = job_.cluster().lanes,
-          .files = tally_.files,
-          .bytes = tally_.bytes,
-          .moved_bytes = tally_.moved_bytes,
+          .files = stats_.files,
+          .bytes = stats_.bytes,
+          .moved_bytes = stats_.moved_bytes,
           .seconds = job_.elapsed().count(),
           .phases = job_.phases()};
 }

@@ -5,19 +5,20 @@
 namespace datastage {
 
 bool goes_inside(Form form, const std::string& destination, std::span<const Operand> operands,
-                 std::span<const Sighting> sightings, std::span<const std::string> hosts) {
+                 std::span<const DestinationStatus> statuses, std::span<const std::string> hosts) {
   const auto hosts_where = [&](const auto& holds) {
     std::vector<std::string> found;
     for (std::size_t node = 0; node < hosts.size(); ++node) {
-      if (holds(sightings[node])) found.push_back(hosts[node]);
+      if (holds(statuses[node])) found.push_back(hosts[node]);
     }
     return format_hosts(std::move(found));
   };
-  const auto anywhere = [&](bool Sighting::*fact) {
-    return std::ranges::any_of(sightings, std::mem_fn(fact));
+  const auto anywhere = [&](bool DestinationStatus::*fact) {
+    return std::ranges::any_of(statuses, std::mem_fn(fact));
   };
   const auto inside = [&] {
-    const std::string blocked = hosts_where([](Sighting seen) { return seen.exists && !seen.is_directory; });
+    const std::string blocked =
+        hosts_where([](DestinationStatus seen) { return seen.exists && !seen.is_directory; });
     if (blocked.empty()) return true;
     throw Error{Exit::usage, fmt::format("target {} is not a directory on {}", quote(destination), blocked)};
   };
@@ -31,22 +32,24 @@ bool goes_inside(Form form, const std::string& destination, std::span<const Oper
                                          quote(destination), quote(operands.front().typed))};
   }
   if (operands.size() > 1) {
-    if (named_as_directory || anywhere(&Sighting::exists)) return inside();
+    if (named_as_directory || anywhere(&DestinationStatus::exists)) return inside();
     throw Error{Exit::usage, fmt::format("target {} is not a directory; to have it created, name it with -t",
                                          quote(destination))};
   }
   if (cannot_be_the_copy) return inside();
 
-  if (anywhere(&Sighting::recorded_as_copy) || !anywhere(&Sighting::is_directory)) return false;
-  const std::string others = hosts_where([](Sighting seen) { return !seen.is_directory; });
-  if (others.empty() || anywhere(&Sighting::recorded_as_directory) || operands.front().name.empty()) {
+  if (anywhere(&DestinationStatus::recorded_as_copy) || !anywhere(&DestinationStatus::is_directory))
+    return false;
+  const std::string others = hosts_where([](DestinationStatus seen) { return !seen.is_directory; });
+  if (others.empty() || anywhere(&DestinationStatus::recorded_as_directory) ||
+      operands.front().name.empty()) {
     return inside();
   }
   throw Error{
       Exit::usage,
       fmt::format("{} is a directory on {} but not on {}, so the copies would differ; use -T to make it "
                   "the copy, or -t to put the copy inside it",
-                  quote(destination), hosts_where(std::mem_fn(&Sighting::is_directory)), others)};
+                  quote(destination), hosts_where(std::mem_fn(&DestinationStatus::is_directory)), others)};
 }
 
 }  // namespace datastage

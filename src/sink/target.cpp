@@ -110,11 +110,11 @@ std::string state_of(const std::string& path) {
   return open_own_state(personal) || (status && status->owner != geteuid()) ? personal : common;
 }
 
-Sighting look_at(const std::string& destination, const std::string& source_names,
-                 const Operand& first_operand) {
+DestinationStatus look_at(const std::string& destination, const std::string& source_names,
+                          const Operand& first_operand) {
   const std::string path = real_destination(destination);
   const auto status = target_of(path);
-  Sighting seen{.exists = status.has_value(), .is_directory = is_directory(status)};
+  DestinationStatus seen{.exists = status.has_value(), .is_directory = is_directory(status)};
   if (const File state = open_own_state(state_of(path)); state && state.status_of(state_name::copy_of)) {
     const std::string recorded = File{state, state_name::copy_of, O_RDONLY | O_NONBLOCK}.read_all();
     const auto names = split(source_names, nul);

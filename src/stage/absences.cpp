@@ -3,7 +3,7 @@
 #include <map>
 #include <variant>
 
-#include "datastage/cluster/ask_around.hpp"
+#include "datastage/job/questions.hpp"
 #include "datastage/stage/leftovers.hpp"
 
 namespace datastage {
@@ -39,7 +39,7 @@ class Origins {
 };
 
 /// Whether the source has an entry that the walk did not yield. Throws Error if no filter explains that.
-bool is_in_source(Source& source, const TreeMap& map, const Spot& spot) {
+bool is_in_source(Source& source, const TreeMap& map, const WalkPath& spot) {
   const std::string path = map.real_path(spot);
   std::optional<Status> status;
   try {
@@ -56,8 +56,8 @@ bool is_in_source(Source& source, const TreeMap& map, const Spot& spot) {
                           quote(source.prefix() + path))};
 }
 
-Spot unpack_spot(std::string_view question) {
-  Spot spot;
+WalkPath unpack_spot(std::string_view question) {
+  WalkPath spot;
   Unpacker{question}(spot.operand, spot.staged);
   return spot;
 }
@@ -68,7 +68,7 @@ void find_absences(const Staging& staging, std::vector<Leftover>& leftovers) {
   const Cluster& cluster = staging.job.cluster();
   const Origins origins{staging};
   const bool may_remove = fate_of(Absence::dropped, staging.options.removal, cluster.nodes()) == Fate::remove;
-  Questions questions{*cluster.lane};
+  Questions questions{*cluster.lane_comm};
   for (Leftover& leftover : leftovers) {
     const auto origin = origins.trace(leftover);
     const auto* operand = std::get_if<std::uint32_t>(&origin);
@@ -79,16 +79,17 @@ void find_absences(const Staging& staging, std::vector<Leftover>& leftovers) {
   }
 
   // Most nodes have the same leftovers, and one of those asks for all.
-  const std::vector<std::string> digests = cluster.lane->all_gather(packed(questions.digest()));
-  const auto node = static_cast<std::uint64_t>(cluster.lane->rank());
-  if (std::ranges::find(digests, digests[node]) != digests.begin() + cluster.lane->rank()) questions.clear();
+  const std::vector<std::string> digests = cluster.lane_comm->all_gather(packed(questions.digest()));
+  const auto node = static_cast<std::uint64_t>(cluster.lane_comm->rank());
+  if (std::ranges::find(digests, digests[node]) != digests.begin() + cluster.lane_comm->rank())
+    questions.clear();
 
   const TreeMap map{staging.dataset.operands, *staging.catalog.selection};
   const auto look_up = [&](std::uint64_t number, std::string_view question) {
     const bool is_asked = number % digests.size() == node || (number + 1) % digests.size() == node;
     return is_asked && is_in_source(*staging.dataset.source, map, unpack_spot(question));
   };
-  questions.ask_around(staging.job, look_up, [&](std::string_view question, bool is_there) {
+  questions.ask(staging.job, look_up, [&](std::string_view question, bool is_there) {
     if (!is_there) return;
     const std::string path = unpack_spot(question).staged;
     const auto leftover = std::ranges::lower_bound(leftovers, path, {}, &Leftover::path);

@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include "datastage/engine/extras.hpp"
 #include "datastage/sink/attributes.hpp"
-#include "datastage/stage/extras.hpp"
 
 namespace datastage {
 namespace {
@@ -139,9 +139,9 @@ void FinalAttributes::finish_other(std::uint32_t index, const Place& place) {
 void FinalAttributes::close_directories() const {
   const Cluster& cluster = staging_.job.cluster();
   if (cluster.world.reduced(closed_.size(), Reduce::sum) == 0) return;
-  const std::vector<std::string> parts = cluster.crew->gather(closed_);
+  const std::vector<std::string> parts = cluster.node_comm->gather(closed_);
   staging_.job.step([&] {
-    if (!cluster.leads()) return;
+    if (!cluster.is_leader()) return;
     std::map<std::string_view, Permissions, std::greater<>> deepest_first;
     for (const std::string& part : parts) {
       for (Unpacker unpack{part}; !unpack.empty();) {

@@ -12,11 +12,11 @@ Holdings::Holdings(const Share& share)
       share_{share},
       facts_(share.entries.size()) {}
 
-void Holdings::reconcile(Comm& crew) {
+void Holdings::reconcile(Comm& node_comm) {
   std::vector<std::uint64_t> shared;
   shared.reserve(share_.striped.size());
   for (const std::uint32_t entry : share_.striped) shared.push_back(facts_[entry]);
-  crew.reduce(shared, Reduce::bit_or);
+  node_comm.reduce(shared, Reduce::bit_or);
   for (std::size_t at = 0; at < shared.size(); ++at) {
     facts_[share_.striped[at]] = static_cast<std::uint8_t>(shared[at]);
   }
@@ -29,11 +29,11 @@ std::uint64_t Holdings::bytes_anywhere(const Cluster& cluster,
                                        const std::function<bool(std::uint64_t)>& counts) const {
   Bits counted;
   for (std::uint64_t index = 0; index < share_.blocks; ++index) counted.push_back(counts(index));
-  cluster.lane->reduce(counted.words(), Reduce::bit_or);
+  cluster.lane_comm->reduce(counted.words(), Reduce::bit_or);
   std::uint64_t bytes = 0;
-  for (const Span& span : share_.spans) {
-    for (std::uint32_t block = 0; block < span.blocks; ++block) {
-      if (counted[span.index + block]) bytes += share_.bytes_of(span.slice(block, 1)).size();
+  for (const Extent& extent : share_.extents) {
+    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
+      if (counted[extent.index + block]) bytes += share_.bytes_of(extent.slice(block, 1)).size();
     }
   }
   return cluster.world.reduced(cluster.node == 0 ? bytes : 0, Reduce::sum);

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "datastage/engine/source_reader.hpp"
 #include "datastage/sink/attributes.hpp"
-#include "datastage/stage/reader.hpp"
 #include "datastage/sys/mapping.hpp"
 
 namespace datastage {

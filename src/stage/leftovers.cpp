@@ -12,10 +12,10 @@ std::string_view why_absent(const Leftover& leftover) {
                                               : "which this run does not stage";
 }
 
-/// Collective over `crew`.
-FileCount sum_over(Comm& crew, FileCount own) {
+/// Collective over `node_comm`.
+FileCount sum_over(Comm& node_comm, FileCount own) {
   std::array sums{own.files, own.bytes};
-  crew.reduce(sums, Reduce::sum);
+  node_comm.reduce(sums, Reduce::sum);
   return {.files = sums.front(), .bytes = sums.back()};
 }
 
@@ -70,13 +70,13 @@ void Leftovers::decide(FileCount still_staged) {
     tree.add(leftover.row.size);
     if (removal == Removal::by_rule && leftover.is_to_be_removed()) doomed_by_rule.add(leftover.row.size);
   }
-  tree = sum_over(*cluster.crew, tree);
-  doomed_by_rule = sum_over(*cluster.crew, doomed_by_rule);
+  tree = sum_over(*cluster.node_comm, tree);
+  doomed_by_rule = sum_over(*cluster.node_comm, doomed_by_rule);
 
   // One lane speaks for the node.
   const std::optional<Error> refusal = find_refusal(tree, doomed_by_rule);
   const std::uint64_t speaker =
-      cluster.crew->reduced(refusal ? cluster.local_rank : cluster.lanes, Reduce::min);
+      cluster.node_comm->reduced(refusal ? cluster.local_rank : cluster.lanes, Reduce::min);
   job.step([&] {
     if (refusal && std::cmp_equal(speaker, cluster.local_rank)) throw Error{*refusal};
   });
@@ -154,9 +154,9 @@ void Leftovers::remove_directories(bool on_this_node) {
       pack(mine, leftover.path);
     }
   }
-  const std::vector<std::string> parts = staging_.job.cluster().crew->gather(mine);
+  const std::vector<std::string> parts = staging_.job.cluster().node_comm->gather(mine);
   staging_.job.step([&] {
-    if (!staging_.job.cluster().leads()) return;
+    if (!staging_.job.cluster().is_leader()) return;
     std::vector<std::string_view> paths = unpack_texts(parts);
     std::ranges::sort(paths, std::greater{});
     TreeCursor published = staging_.workspace.published();

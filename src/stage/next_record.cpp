@@ -17,10 +17,10 @@ class BlockWriter {
     unwritten_.push_back(block);
     if (std::span{unwritten_}.size_bytes() >= 1_MiB) flush();
   }
-  void add(const Staging& staging, const Span& span) {
-    for (std::uint32_t block = 0; block < span.blocks; ++block) {
-      add({staging.entries()[span.entry].version, span.first_block + block,
-           staging.holdings.digests[span.index + block]});
+  void add(const Staging& staging, const Extent& extent) {
+    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
+      add({staging.entries()[extent.entry].version, extent.first_block + block,
+           staging.holdings.digests[extent.index + block]});
     }
   }
   void flush() { log_.append(std::exchange(unwritten_, {})); }
@@ -36,11 +36,12 @@ NextRecord::NextRecord(const Staging& staging, const PartialTree& partial)
     : staging_{staging}, partial_{partial}, contents_(staging.entries().size()) {
   const Share& share = staging.share();
   std::vector<std::uint8_t> has_gaps(share.entries.size());
-  for (const Span& span : share.spans) {
-    for (std::uint32_t block = 0; block < span.blocks; ++block) {
-      const Digest digest = staging.holdings.digests[span.index + block];
-      contents_[span.entry] += content_term(share.entries[span.entry].size, span.first_block + block, digest);
-      if (digest == unknown_digest) has_gaps[span.entry] = 1;
+  for (const Extent& extent : share.extents) {
+    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
+      const Digest digest = staging.holdings.digests[extent.index + block];
+      contents_[extent.entry] +=
+          content_term(share.entries[extent.entry].size, extent.first_block + block, digest);
+      if (digest == unknown_digest) has_gaps[extent.entry] = 1;
     }
   }
 
@@ -51,7 +52,7 @@ NextRecord::NextRecord(const Staging& staging, const PartialTree& partial)
   std::uint64_t pending = 0;
   for (std::uint32_t index = 0; index < share.entries.owned(); ++index) pending += is_pending(index) ? 1 : 0;
   sums.push_back(pending);
-  staging.job.cluster().crew->reduce(sums, Reduce::sum);
+  staging.job.cluster().node_comm->reduce(sums, Reduce::sum);
   for (std::size_t at = 0; at < share.striped.size(); ++at) {
     contents_[share.striped[at]] = sums[2 * at];
     has_gaps[share.striped[at]] = sums[2 * at + 1] > 0 ? 1 : 0;
@@ -110,15 +111,15 @@ void NextRecord::write_pending() const {
   rows.close();
 
   BlockWriter blocks{directory, static_cast<std::size_t>(cluster.local_rank)};
-  for (const Span& span : staging_.share().spans) {
-    if (staging_.holdings.is(span.entry, Fact::rebuilt)) blocks.add(staging_, span);
+  for (const Extent& extent : staging_.share().extents) {
+    if (staging_.holdings.is(extent.entry, Fact::rebuilt)) blocks.add(staging_, extent);
   }
   blocks.flush();
 }
 
 void NextRecord::write_final(const History& history, const Leftovers& leftovers) const {
   const Cluster& cluster = staging_.job.cluster();
-  if (!cluster.carries()) return;
+  if (!cluster.has_lane()) return;
   const File directory = open_directory(partial_.directory(), state_name::record);
   RowWriter rows{directory, static_cast<std::size_t>(cluster.local_rank),
                  static_cast<std::size_t>(cluster.lanes)};
@@ -136,7 +137,7 @@ void NextRecord::write_final(const History& history, const Leftovers& leftovers)
   rows.close();
 
   BlockWriter blocks{directory, static_cast<std::size_t>(cluster.local_rank)};
-  for (const Span& span : staging_.share().spans) blocks.add(staging_, span);
+  for (const Extent& extent : staging_.share().extents) blocks.add(staging_, extent);
   // A later run may stage a leftover again, and can forward it only with its digests.
   std::unordered_set<Digest> copied;
   const auto copy_if_kept = [&](const BlockDigest& block) {

@@ -21,7 +21,7 @@ void Obstacles::account_for(std::vector<Leftover>& leftovers) {
   for (const Leftover& leftover : leftovers) {
     if (leftover.is_in_the_way) pack(mine, leftover.path, leftover.found);
   }
-  for (const std::string& part : staging_.job.cluster().crew->all_gather(mine)) {
+  for (const std::string& part : staging_.job.cluster().node_comm->all_gather(mine)) {
     for (Unpacker unpack{part}; !unpack.empty();) {
       std::string path;
       unpack(path);
@@ -37,7 +37,7 @@ void Obstacles::account_for(std::vector<Leftover>& leftovers) {
 void Obstacles::mark_parts(std::vector<Leftover>& leftovers) const {
   std::string mine;
   for (const std::string_view path : of_this_lane()) pack(mine, path);
-  const std::vector<std::string> by_lane = staging_.job.cluster().crew->all_gather(mine);
+  const std::vector<std::string> by_lane = staging_.job.cluster().node_comm->all_gather(mine);
   const std::vector<std::string_view> paths = unpack_texts(by_lane);
   const std::set<std::string_view> obstacles{paths.begin(), paths.end()};
   if (obstacles.empty()) return;

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "datastage/stage/claim.hpp"
-#include "datastage/stage/finish.hpp"
+#include "datastage/stage/lock.hpp"
+#include "datastage/stage/publish.hpp"
 #include "datastage/stage/suppliers.hpp"
 #include "datastage/stage/survey.hpp"
 #include "datastage/sys/assert.hpp"
@@ -20,7 +20,7 @@ History survey(const Staging& staging, Leftovers& leftovers) {
   const Cluster& cluster = staging.job.cluster();
   History history;
   staging.job.step([&] {
-    if (cluster.carries()) {
+    if (cluster.has_lane()) {
       history = History(staging.workspace, staging.dataset.operands, cluster.local_rank, cluster.lanes);
     }
   });
@@ -42,14 +42,14 @@ bool announce_resumption(const Staging& staging, const History& history) {
   return true;
 }
 
-/// Collective over the crew.
+/// Collective over the node.
 bool may_write_few_files(const Staging& staging) {
   std::uint64_t count = 0;
   for (std::uint32_t index = 0; index < staging.entries().owned(); ++index) {
     const bool may_differ = staging.entries().has_content(index) && !staging.holdings.is(index, Fact::proven);
     if (may_differ || staging.holdings.is(index, Fact::rebuilt)) ++count;
   }
-  return staging.job.cluster().crew->reduced(count, Reduce::sum) <= most_files_synced_singly;
+  return staging.job.cluster().node_comm->reduced(count, Reduce::sum) <= most_files_synced_singly;
 }
 
 /// Collective over the world. Moves the unfinished files that are of use into the partial tree, and notes
@@ -63,17 +63,18 @@ void take_over_salvage(const Staging& staging, const History& history, PartialTr
       if (auto tree = history.salvage_with(entry.path())) partial.adopt(tree->at(entry.path()), entry);
     });
     std::vector<BlockDigest> blocks;
-    for (const Span& span : staging.share().spans) {
-      for (std::uint32_t block = 0; block < span.blocks && !holdings.is(span.entry, Fact::proven); ++block) {
-        if (holdings.held[span.index + block] == Held::nowhere) continue;
-        blocks.push_back({staging.entries()[span.entry].version, span.first_block + block,
-                          holdings.digests[span.index + block]});
+    for (const Extent& extent : staging.share().extents) {
+      for (std::uint32_t block = 0; block < extent.blocks && !holdings.is(extent.entry, Fact::proven);
+           ++block) {
+        if (holdings.held[extent.index + block] == Held::nowhere) continue;
+        blocks.push_back({staging.entries()[extent.entry].version, extent.first_block + block,
+                          holdings.digests[extent.index + block]});
       }
     }
     partial.journal().append(blocks);
   });
   staging.job.step([&] {
-    if (staging.job.cluster().leads()) remove_tree(staging.workspace.state(), state_name::salvage);
+    if (staging.job.cluster().is_leader()) remove_tree(staging.workspace.state(), state_name::salvage);
   });
 }
 
@@ -91,29 +92,30 @@ void start_entries(const Staging& staging, const PartialTree& partial) {
 }
 
 /// Moves what any node lacks. If a copy that a node trusted proves bad meanwhile, that takes another pass.
-void move(const Staging& staging, PartialTree& partial, const Conveyor& conveyor, Tally& tally) {
+void move(const Staging& staging, PartialTree& partial, const Exchange& exchange, RunStats& stats) {
   Job& job = staging.job;
   const Cluster& cluster = job.cluster();
   Holdings& holdings = staging.holdings;
-  ChunkIo io{staging, partial, tally.volume};
+  FileIo io{staging, partial, stats.volume};
   bool is_first_pass = true;
   do {
-    const auto suppliers = choose_suppliers(*cluster.lane, staging.share(), holdings);
-    std::optional<Planner> planner;
+    const auto suppliers = choose_suppliers(*cluster.lane_comm, staging.share(), holdings);
+    std::optional<Schedule> schedule;
     job.step([&] {
       if (std::exchange(is_first_pass, false)) start_entries(staging, partial);
-      planner.emplace(staging.share(), suppliers, conveyor.sizing);
+      schedule.emplace(staging.share(), suppliers, exchange.sizing);
     });
-    ensure(cluster.lane->is_same_everywhere(planner->digest()), "all nodes have computed the same plan");
-    Mover mover{job, conveyor, *planner, io, tally.waits};
-    job.drive(mover);
-    holdings.reconcile(*cluster.crew);
+    ensure(cluster.lane_comm->is_same_everywhere(schedule->digest()),
+           "all nodes have computed the same plan");
+    Pipeline pipeline{job, exchange, *schedule, io, stats.waits};
+    job.drive(pipeline);
+    holdings.reconcile(*cluster.node_comm);
     job.step([&] {
       io.fill_from_old_copies();
       io.confirm_reads();
     });
   } while (cluster.world.reduced(std::ranges::count(holdings.held, Held::nowhere), Reduce::sum) > 0);
-  tally.moved_bytes =
+  stats.moved_bytes =
       holdings.bytes_anywhere(cluster, [&](std::uint64_t index) { return holdings.arrived[index] != 0; });
 }
 
@@ -123,7 +125,7 @@ void print_staged(const Staging& staging) {
   for (std::uint32_t index = 0; index < entries.owned(); ++index) {
     copied.push_back(staging.holdings.is(index, Fact::rebuilt));
   }
-  staging.job.cluster().lane->reduce(copied.words(), Reduce::bit_or);
+  staging.job.cluster().lane_comm->reduce(copied.words(), Reduce::bit_or);
   print_entries(staging.job, entries, [&](std::uint32_t index) -> std::string {
     const Entry& entry = entries[index];
     if (entry.kind != Kind::file || !copied[index]) return {};
@@ -134,10 +136,10 @@ void print_staged(const Staging& staging) {
 
 }  // namespace
 
-void stage(Job& job, const Options& options, const Binding& binding, Tally& tally) {
+void stage(Job& job, const Options& options, const Binding& binding, RunStats& stats) {
   const Cluster& cluster = job.cluster();
-  Conveyor conveyor = lane_conveyor(job, options, binding);
-  tally.backend = conveyor.backend;
+  Exchange exchange = lane_exchange(job, options, binding);
+  stats.backend = exchange.backend;
 
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
@@ -145,23 +147,23 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
   job.guard([&] {
     claim(job, workspace);
     Catalog catalog = make_catalog(job, options, dataset, workspace.target());
-    tally.files = catalog.files;
-    tally.bytes = catalog.bytes;
+    stats.files = catalog.files;
+    stats.bytes = catalog.bytes;
 
     job.enter_phase("survey");
-    conveyor.fit(catalog.share);
+    exchange.fit(catalog.share);
     Holdings holdings{catalog.share};
     const Staging staging{job, options, dataset, catalog, workspace, holdings};
     Leftovers leftovers{staging};
     const History history = survey(staging, leftovers);
     catalog.selection.reset();  // A list can be as large as the manifest, and the buffers come next.
     const bool removes_first =
-        check_room(staging, leftovers, std::min(conveyor.pool_bytes(), catalog.bytes / cluster.lanes));
+        check_room(staging, leftovers, std::min(exchange.pool_bytes(), catalog.bytes / cluster.lanes));
 
     // No node refuses the run, so from here on it may change things.
     const bool sync_each_file = may_write_few_files(staging);
     job.step([&] {
-      if (cluster.leads()) workspace.begin();
+      if (cluster.is_leader()) workspace.begin();
     });
     std::optional<PartialTree> partial;
     job.step([&] { partial.emplace(workspace, cluster.local_rank, sync_each_file); });
@@ -169,9 +171,9 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
     if (options.removal == Removal::all) leftovers.remove(removes_first);
 
     job.enter_phase("move");
-    conveyor.allocate();
-    move(staging, *partial, conveyor, tally);
-    conveyor.transport->close();
+    exchange.allocate();
+    move(staging, *partial, exchange, stats);
+    exchange.transport->close();
 
     job.enter_phase("publish");
     finish(staging, *partial, history, leftovers);
@@ -180,14 +182,14 @@ void stage(Job& job, const Options& options, const Binding& binding, Tally& tall
   });
 }
 
-void dry_run(Job& job, const Options& options, Tally& tally) {
+void dry_run(Job& job, const Options& options, RunStats& stats) {
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
   Workspace workspace{find_target(job, options, dataset)};
   const Target& target = workspace.target();
   const Catalog catalog = make_catalog(job, options, dataset, target);
-  tally.files = catalog.files;
-  tally.bytes = catalog.bytes;
+  stats.files = catalog.files;
+  stats.bytes = catalog.bytes;
   print_entries(job, catalog.share.entries, [&](std::uint32_t index) -> std::string {
     const Entry& entry = catalog.share.entries[index];
     if (entry.kind != Kind::file) return {};
@@ -203,9 +205,9 @@ void dry_run(Job& job, const Options& options, Tally& tally) {
   survey(staging, leftovers);
   leftovers.foretell();
   leftovers.name_kept();
-  tally.moved_bytes = holdings.bytes_anywhere(
+  stats.moved_bytes = holdings.bytes_anywhere(
       job.cluster(), [&](std::uint64_t index) { return holdings.held[index] == Held::nowhere; });
-  job.inform(fmt::format("datastage: would move {} of {}", format_size(tally.moved_bytes),
+  job.inform(fmt::format("datastage: would move {} of {}", format_size(stats.moved_bytes),
                          format_size(catalog.bytes)));
   (void)check_room(staging, leftovers, std::min(options.memory_bytes, catalog.bytes / job.cluster().lanes));
   job.inform("datastage: the copy fits on every node");
@@ -223,7 +225,7 @@ void print_entries(Job& job, const Manifest& entries,
     for (auto index = begin; index < std::min(count, begin + entries_per_turn); ++index) {
       mine += line_for(index);
     }
-    const std::vector<std::string> parts = cluster.crew->gather(mine);
+    const std::vector<std::string> parts = cluster.node_comm->gather(mine);
     job.step([&] {
       if (cluster.world.rank() != 0) return;
       std::vector<std::string_view> lines;

@@ -53,12 +53,12 @@ std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Hol
     std::ranges::transform(std::exchange(bids, {}), std::back_inserter(suppliers), winner);
   };
   std::uint64_t position = 0;
-  for (const Span& span : share.spans) {
-    const bool small = share.entries[span.entry].is_small();
-    for (std::uint32_t block = 0; block < span.blocks; ++block) {
-      Bid& bid =
-          bids.emplace_back(Bid{holdings.held[span.index + block] != Held::nowhere, no_bid, no_bid, no_bid});
-      if (const Digest digest = holdings.digests[span.index + block];
+  for (const Extent& extent : share.extents) {
+    const bool small = share.entries[extent.entry].is_small();
+    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
+      Bid& bid = bids.emplace_back(
+          Bid{holdings.held[extent.index + block] != Held::nowhere, no_bid, no_bid, no_bid});
+      if (const Digest digest = holdings.digests[extent.index + block];
           bid.held == 1 && digest != unknown_digest) {
         const std::uint64_t lot = (position + (small ? 0 : block * block_bytes)) / lot_bytes;
         const std::uint64_t draw = digest_of(packed(lot, lane.rank())) >> 34U;
@@ -66,7 +66,7 @@ std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Hol
       }
       if (bids.size() == blocks_per_ballot) vote();
     }
-    position += share.bytes_of(span).size();
+    position += share.bytes_of(extent).size();
   }
   if (!bids.empty()) vote();
   return suppliers;

@@ -1,5 +1,5 @@
-#include "datastage/plan/lanes.hpp"
-#include "datastage/stage/reader.hpp"
+#include "datastage/engine/source_reader.hpp"
+#include "datastage/schedule/lanes.hpp"
 #include "datastage/stage/survey.hpp"
 
 namespace datastage {
@@ -9,17 +9,17 @@ namespace {
 void look_up_digests(const Staging& staging, const History& history) {
   const Share& share = staging.share();
   Holdings& holdings = staging.holdings;
-  const auto place_of = [&](const Span* span) {
-    return std::pair{share.entries[span->entry].version.state, span->first_block};
+  const auto place_of = [&](const Extent* extent) {
+    return std::pair{share.entries[extent->entry].version.state, extent->first_block};
   };
-  std::vector<const Span*> wanted;
+  std::vector<const Extent*> wanted;
   std::uint64_t unknown = 0;
-  for (const Span& span : share.spans) {
+  for (const Extent& extent : share.extents) {
     const bool may_be_here =
-        holdings.is(span.entry, Fact::comparable) || holdings.is(span.entry, Fact::salvageable);
-    if (!may_be_here || !share.entries[span.entry].version.is_evidence()) continue;
-    wanted.push_back(&span);
-    unknown += span.blocks;
+        holdings.is(extent.entry, Fact::comparable) || holdings.is(extent.entry, Fact::salvageable);
+    if (!may_be_here || !share.entries[extent.entry].version.is_evidence()) continue;
+    wanted.push_back(&extent);
+    unknown += extent.blocks;
   }
   std::ranges::sort(wanted, {}, place_of);
 
@@ -28,12 +28,12 @@ void look_up_digests(const Staging& staging, const History& history) {
     const std::pair latest{noted.version.state, noted.block};
     for (auto at = std::ranges::lower_bound(wanted, earliest, {}, place_of);
          at != wanted.end() && place_of(*at) <= latest; ++at) {
-      const Span& span = **at;
-      if (noted.block >= span.in_file().end ||
-          !share.entries[span.entry].version.proves_equal_to(noted.version)) {
+      const Extent& extent = **at;
+      if (noted.block >= extent.in_file().end ||
+          !share.entries[extent.entry].version.proves_equal_to(noted.version)) {
         continue;
       }
-      Digest& digest = holdings.digests[span.index + noted.block - span.first_block];
+      Digest& digest = holdings.digests[extent.index + noted.block - extent.first_block];
       if (digest != unknown_digest) continue;
       digest = noted.digest;
       --unknown;
@@ -42,15 +42,15 @@ void look_up_digests(const Staging& staging, const History& history) {
   history.for_each_block(note, [&] { return unknown == 0; });
 }
 
-/// Hashes the blocks of `span` in `tree` that are still sought and whose digests are known. Marks those that
-/// match as held `there`, and returns whether there are any.
-bool find_blocks(const Staging& staging, const Span& span, TreeCursor& tree, Held there) {
+/// Hashes the blocks of `extent` in `tree` that are still sought and whose digests are known. Marks those
+/// that match as held `there`, and returns whether there are any.
+bool find_blocks(const Staging& staging, const Extent& extent, TreeCursor& tree, Held there) {
   Holdings& holdings = staging.holdings;
   bool found_any = false;
   const auto is_sought = [&](std::uint64_t index) {
     return holdings.held[index] == Held::nowhere && holdings.digests[index] != unknown_digest;
   };
-  for_each_run(span, is_sought, [&](const Span& run) {
+  for_each_run(extent, is_sought, [&](const Extent& run) {
     try_hash_copy(tree, staging.share(), run, [&](std::uint64_t index, Digest digest) {
       staging.job.threads().check_cancelled();
       if (digest != holdings.digests[index]) return;
@@ -61,20 +61,21 @@ bool find_blocks(const Staging& staging, const Span& span, TreeCursor& tree, Hel
   return found_any;
 }
 
-void survey_span(const Staging& staging, const History& history, const Span& span, TreeCursor& published) {
+void survey_extent(const Staging& staging, const History& history, const Extent& extent,
+                   TreeCursor& published) {
   Holdings& holdings = staging.holdings;
-  if (holdings.is(span.entry, Fact::comparable)) {
-    if (holdings.is(span.entry, Fact::proven)) {
-      std::ranges::fill(std::span{holdings.held}.subspan(span.index, span.blocks), Held::published);
+  if (holdings.is(extent.entry, Fact::comparable)) {
+    if (holdings.is(extent.entry, Fact::proven)) {
+      std::ranges::fill(std::span{holdings.held}.subspan(extent.index, extent.blocks), Held::published);
       return;
     }
-    find_blocks(staging, span, published, Held::published);
+    find_blocks(staging, extent, published, Held::published);
   }
-  if (!holdings.is(span.entry, Fact::salvageable)) return;
-  auto unfinished = history.salvage_with(staging.entries()[span.entry].path());
-  if (unfinished && find_blocks(staging, span, *unfinished, Held::partial)) {
-    holdings.mark(span.entry, Fact::resumed);
-    holdings.mark(span.entry, Fact::rebuilt);
+  if (!holdings.is(extent.entry, Fact::salvageable)) return;
+  auto unfinished = history.salvage_with(staging.entries()[extent.entry].path());
+  if (unfinished && find_blocks(staging, extent, *unfinished, Held::partial)) {
+    holdings.mark(extent.entry, Fact::resumed);
+    holdings.mark(extent.entry, Fact::rebuilt);
   }
 }
 
@@ -83,10 +84,11 @@ void survey_span(const Staging& staging, const History& history, const Span& spa
 void survey_blocks(const Staging& staging, const History& history) {
   staging.job.step([&] {
     look_up_digests(staging, history);
-    staging.for_each_span(
-        [&](const Span& span, TreeCursor& published) { survey_span(staging, history, span, published); });
+    staging.for_each_extent([&](const Extent& extent, TreeCursor& published) {
+      survey_extent(staging, history, extent, published);
+    });
   });
-  staging.holdings.reconcile(*staging.job.cluster().crew);
+  staging.holdings.reconcile(*staging.job.cluster().node_comm);
 }
 
 }  // namespace datastage

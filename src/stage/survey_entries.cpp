@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "datastage/cluster/ask_around.hpp"
+#include "datastage/job/questions.hpp"
 #include "datastage/stage/survey.hpp"
 
 namespace datastage {
@@ -156,10 +156,10 @@ std::pair<Row, std::string_view> unpack_row(std::string_view bytes) {
 
 void survey_entries(const Staging& staging, const History& history, Leftovers& leftovers) {
   Job& job = staging.job;
-  Comm& crew = *job.cluster().crew;
+  Comm& node_comm = *job.cluster().node_comm;
   EntrySurvey survey{staging, history};
   // Unless the number of lanes has changed, each finds its own entries in its own part of the record.
-  Questions other_rows{crew};
+  Questions other_rows{node_comm};
   bool intact = true;
   job.step([&] {
     refuse_entry_named_as_state(staging);
@@ -168,7 +168,8 @@ void survey_entries(const Staging& staging, const History& history, Leftovers& l
       if (!survey.learn_from(row, path) && row.has(Row::written)) other_rows.add(packed(row, path));
     });
   });
-  if (crew.reduced(intact ? 0 : 1, Reduce::max) > 0 && job.cluster().leads() && !staging.options.job.quiet) {
+  if (node_comm.reduced(intact ? 0 : 1, Reduce::max) > 0 && job.cluster().is_leader() &&
+      !staging.options.job.quiet) {
     warn(fmt::format(
         "the record in {} is damaged or of an unknown version; comparing the copy with the source",
         quote(staging.workspace.target().state)));
@@ -178,9 +179,9 @@ void survey_entries(const Staging& staging, const History& history, Leftovers& l
     const auto [row, path] = unpack_row(question);
     return survey.learn_from(row, path);
   };
-  other_rows.ask_around(job, is_mine, [&](std::string_view question, bool is_staged) {
+  other_rows.ask(job, is_mine, [&](std::string_view question, bool is_staged) {
     const auto [row, path] = unpack_row(question);
-    if (!is_staged && std::cmp_equal(digest_of(path) % crew.size(), crew.rank())) {
+    if (!is_staged && std::cmp_equal(digest_of(path) % node_comm.size(), node_comm.rank())) {
       leftovers.add_candidate(row, path);
     }
   });
@@ -189,7 +190,7 @@ void survey_entries(const Staging& staging, const History& history, Leftovers& l
     staging.for_each_owned(std::bind_front(&EntrySurvey::judge, &survey));
     leftovers.check_candidates();
   });
-  staging.holdings.reconcile(crew);
+  staging.holdings.reconcile(node_comm);
   leftovers.decide(survey.recorded);
 }
 

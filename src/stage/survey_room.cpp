@@ -55,16 +55,16 @@ bool check_room(const Staging& staging, const Leftovers& leftovers, std::uint64_
   const Room needed = room_to_rebuild(staging);
   const Room removable = staging.options.removal == Removal::all ? leftovers.room_to_be_freed() : Room{};
   std::array sums{needed.bytes, needed.inodes, removable.bytes, removable.inodes, buffer_bytes};
-  cluster.crew->reduce(sums, Reduce::sum);
+  cluster.node_comm->reduce(sums, Reduce::sum);
 
   bool takes_their_room = false;
   staging.job.step([&] {
     const auto [bytes, inodes, removable_bytes, removable_inodes, buffers] = sums;
-    if (!cluster.leads()) return;
+    if (!cluster.is_leader()) return;
     takes_their_room = require_room_on_node(staging.workspace, {bytes, inodes},
                                             {removable_bytes, removable_inodes}, buffers);
   });
-  return cluster.crew->reduced(takes_their_room ? 1 : 0, Reduce::max) > 0;
+  return cluster.node_comm->reduced(takes_their_room ? 1 : 0, Reduce::max) > 0;
 }
 
 }  // namespace datastage

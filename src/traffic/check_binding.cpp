@@ -32,18 +32,18 @@ class Prober {
         cluster_{job.cluster()},
         binding_{binding},
         counters_{counters_for(binding.ports)},
-        lane_{lane_conveyor(job, options, binding)} {
+        lane_{lane_exchange(job, options, binding)} {
     lane_.allocate();
     // A lane is as slow as its slowest link. To find that link, each node is paired with both its neighbours.
-    const int nodes = cluster_.lane->size();
-    const int node = cluster_.lane->rank();
+    const int nodes = cluster_.lane_comm->size();
+    const int node = cluster_.lane_comm->rank();
     for (int turn = 0; turn < (cluster_.nodes() > 2 ? 2 + cluster_.nodes() % 2 : 0); ++turn) {
       std::vector<int> members;
       for (int other = 0; other < nodes; ++other) {
         if ((other + turn) % nodes / 2 == (node + turn) % nodes / 2) members.push_back(other);
       }
-      Comm& pair = *pair_comms_.emplace_back(cluster_.lane->subgroup(members));
-      pairs_.emplace_back(mpi_conveyor(pair, options, lane_.rdma)).allocate();
+      Comm& pair = *pair_comms_.emplace_back(cluster_.lane_comm->subgroup(members));
+      pairs_.emplace_back(mpi_exchange(pair, options, lane_.rdma)).allocate();
     }
   }
 
@@ -64,7 +64,7 @@ class Prober {
     for (int lane = 0; lane < cluster_.lanes; ++lane) measure_alone(lane == cluster_.local_rank);
     check_.together_rate = rate_of(lane_, true);
     check_.best_rate = std::max({best_before, check_.alone_rate, check_.together_rate});
-    for (Conveyor& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
+    for (Exchange& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
   }
 
   /// Rank 0 gets those of all ranks that carry data.
@@ -75,7 +75,7 @@ class Prober {
     check_.lane = cluster_.local_rank;
     const auto pack_all = [](const auto&... fields) { return packed(fields...); };
     const auto parts =
-        cluster_.world.all_gather(cluster_.carries() ? std::apply(pack_all, fields_of(check_)) : "");
+        cluster_.world.all_gather(cluster_.has_lane() ? std::apply(pack_all, fields_of(check_)) : "");
     std::vector<RankCheck> checks;
     for (const std::string& part : parts) {
       if (cluster_.world.rank() == 0 && !part.empty()) {
@@ -87,16 +87,16 @@ class Prober {
 
   void close() {
     lane_.transport->close();
-    for (Conveyor& pair : pairs_) pair.transport->close();
+    for (Exchange& pair : pairs_) pair.transport->close();
   }
 
  private:
   /// What a node receives of a probe: all but its own part.
-  [[nodiscard]] std::uint64_t received_over(const Conveyor& link) const {
+  [[nodiscard]] std::uint64_t received_over(const Exchange& link) const {
     return bytes_ - bytes_ / link.sizing.grid.nodes();
   }
 
-  double rate_of(const Conveyor& link, bool take_part) {
+  double rate_of(const Exchange& link, bool take_part) {
     Waits waits;
     const Seconds time =
         carry_traffic(job_, link, take_part && link.sizing.grid.nodes() > 1 ? bytes_ : 0, waits);
@@ -132,16 +132,16 @@ class Prober {
   const Cluster& cluster_;
   const Binding& binding_;
   std::vector<PortCounter> counters_;
-  Conveyor lane_;
+  Exchange lane_;
   std::vector<std::unique_ptr<Comm>> pair_comms_;
-  std::vector<Conveyor> pairs_;
+  std::vector<Exchange> pairs_;
   std::uint64_t bytes_ = least_probe_bytes;
   RankCheck check_;
 };
 
 BindingVerdict one_node_verdict(const Cluster& cluster, const Binding& binding) {
   std::string text;
-  const auto planned = cluster.crew->all_gather(format_list(binding.planned));
+  const auto planned = cluster.node_comm->all_gather(format_list(binding.planned));
   for (std::size_t rank = 0; rank < planned.size(); ++rank) {
     text += fmt::format("{} rank {}: planned {}\n", escaped(node_name()), rank, planned[rank]);
   }
@@ -152,7 +152,7 @@ BindingVerdict one_node_verdict(const Cluster& cluster, const Binding& binding) 
 
 }  // namespace
 
-Exit check_binding(Job& job, const Options& options, const Binding& binding, Tally& tally) {
+Exit check_binding(Job& job, const Options& options, const Binding& binding, RunStats& stats) {
   const Cluster& cluster = job.cluster();
   const bool first = cluster.world.rank() == 0;
   job.enter_phase("check");
@@ -164,7 +164,7 @@ Exit check_binding(Job& job, const Options& options, const Binding& binding, Tal
     verdict = one_node_verdict(cluster, binding);
   } else {
     Prober prober{job, options, binding};
-    tally.backend = prober.backend();
+    stats.backend = prober.backend();
     job.guard([&] {
       prober.calibrate();
       std::vector<RankCheck> checks;

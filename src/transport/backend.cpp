@@ -13,7 +13,7 @@ namespace datastage {
 namespace {
 
 /// This rank's part in finding out whether the job can use NCCL. Each check is collective over the world, and
-/// returns whether every rank still qualifies. Bystanders need no GPU, and always do.
+/// returns whether every rank still qualifies. Surplus ranks need no GPU, and always do.
 class GpuCandidate {
  public:
   explicit GpuCandidate(Job& job) : job_{job} {}
@@ -27,12 +27,12 @@ class GpuCandidate {
     std::vector<std::vector<std::string>> choices;
     std::set<std::string> distinct;
     const auto mine = gpu ? gpu->choices(nearest) : std::vector<std::string>{};
-    for (const std::string& list : cluster_.crew->all_gather(fmt::format("{}", fmt::join(mine, " ")))) {
+    for (const std::string& list : cluster_.node_comm->all_gather(fmt::format("{}", fmt::join(mine, " ")))) {
       const auto bus_ids = split(list, " ");
       choices.emplace_back(bus_ids.begin(), bus_ids.end());
       distinct.insert(choices.back().begin(), choices.back().end());
     }
-    const std::string dealt = deal_gpus(choices)[cluster_.crew->rank()];
+    const std::string dealt = deal_gpus(choices)[cluster_.node_comm->rank()];
     attempt([&] {
       if (dealt.empty()) {
         throw Error{Exit::usage,
@@ -86,7 +86,7 @@ class GpuCandidate {
     job_.step([&] {
       const Activity activity{"start", "CUDA"};
       try {
-        if (cluster_.carries()) work();
+        if (cluster_.has_lane()) work();
       } catch (const Error& error) {
         obstacle = error.what();
       }

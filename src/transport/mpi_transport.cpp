@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "datastage/cluster/mpi_comm.hpp"
+#include "datastage/launch/mpi_comm.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/transport/mpi.hpp"
@@ -18,12 +18,12 @@ constexpr std::size_t most_rounds = 6;
 /// Counts rounds and owns the pool. On its own it serves a lane of one node, where nothing has to move.
 class HostTransport : public Transport {
  public:
-  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t /*parcel_bytes*/) override {
+  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t /*slot_bytes*/) override {
     pool_ = Mapping{pool_bytes};
     return pool_.bytes();
   }
   [[nodiscard]] std::size_t depth() const override { return 2; }
-  void start(std::span<const Parcel> /*round*/) override { ++finished_; }
+  void start(std::span<const ChunkBuffer> /*round*/) override { ++finished_; }
   std::uint64_t poll() override { return finished_; }
   void close() override {}
 
@@ -35,7 +35,7 @@ class HostTransport : public Transport {
 /// Takes each slice through its moves. Every rank begins each kind of move in the order of the slices.
 ///
 /// All ranks must cut a round alike. So the first node of each round sends the message size that it finds
-/// best, in the word after its parcel, and that holds for the first round which cannot start until this one
+/// best, in the word after its chunk, and that holds for the first round which cannot start until this one
 /// is over.
 class MpiTransport final : public HostTransport {
  public:
@@ -52,20 +52,20 @@ class MpiTransport final : public HostTransport {
 
   [[nodiscard]] std::size_t depth() const override { return most_rounds; }
 
-  void start(std::span<const Parcel> round) override {
-    std::vector<Parcel> parcels{round.begin(), round.end()};
-    Parcel& first = parcels.front();
+  void start(std::span<const ChunkBuffer> round) override {
+    std::vector<ChunkBuffer> chunks{round.begin(), round.end()};
+    ChunkBuffer& first = chunks.front();
     auto* const wish = reinterpret_cast<std::uint64_t*>(&pool_.bytes()[first.offset + first.bytes]);
     if (first.node == node_) *wish = pace_.message_bytes();
     first.bytes += word_bytes;
 
     Turn& turn = turns_[started_++ % most_rounds];
-    for (Slice& slice : slice_round(parcels, grid_, node_, pace_.bounded(turn.message_bytes))) {
+    for (Slice& slice : slice_round(chunks, grid_, node_, pace_.bounded(turn.message_bytes))) {
       broadcast(flights_.emplace_back(Flight{std::move(slice)}));
     }
     flights_.back().ends_round = true;
     turn = {.wish = wish};
-    for (const Parcel& parcel : parcels) turn.round_bytes += parcel.bytes;
+    for (const ChunkBuffer& chunk : chunks) turn.round_bytes += chunk.bytes;
   }
 
   // Over TCP, one call into MPI moves one segment, so this goes on for as long as there is something to move.
@@ -127,27 +127,27 @@ class MpiTransport final : public HostTransport {
     }
   }
 
-  [[nodiscard]] void* address_of(Extent extent) const {
-    return pool_.bytes().data() + extent.offset * word_bytes;
+  [[nodiscard]] void* address_of(Words words) const {
+    return pool_.bytes().data() + words.offset * word_bytes;
   }
 
   void broadcast(Flight& flight) {
     if (!flight.slice.broadcast) return;
-    const auto [reader, extent] = *flight.slice.broadcast;
+    const auto [reader, words] = *flight.slice.broadcast;
     const auto root = static_cast<int>(std::ranges::find(column_nodes_, reader) - column_nodes_.begin());
-    check_mpi(MPI_Ibcast(address_of(extent), mpi_count(extent.count), MPI_UINT64_T, root,
+    check_mpi(MPI_Ibcast(address_of(words), mpi_count(words.count), MPI_UINT64_T, root,
                          dynamic_cast<MpiComm&>(*column_).handle(), &flight.requests.emplace_back()),
               "MPI_Ibcast");
   }
 
   void hand_over(Flight& flight) {
-    for (const auto& [from, to, extent] : flight.slice.hand_overs) {
+    for (const auto& [from, to, words] : flight.slice.hand_overs) {
       if (from == team_->rank()) {
-        check_mpi(MPI_Isend(address_of(extent), mpi_count(extent.count), MPI_UINT64_T, to, hand_over_tag,
+        check_mpi(MPI_Isend(address_of(words), mpi_count(words.count), MPI_UINT64_T, to, hand_over_tag,
                             team_->handle(), &flight.requests.emplace_back()),
                   "MPI_Isend");
       } else if (to == team_->rank()) {
-        check_mpi(MPI_Irecv(address_of(extent), mpi_count(extent.count), MPI_UINT64_T, from, hand_over_tag,
+        check_mpi(MPI_Irecv(address_of(words), mpi_count(words.count), MPI_UINT64_T, from, hand_over_tag,
                             team_->handle(), &flight.requests.emplace_back()),
                   "MPI_Irecv");
       }
@@ -157,9 +157,9 @@ class MpiTransport final : public HostTransport {
   // Displacements may differ from rank to rank, so each part lands in whichever slot this rank gave it.
   void all_gather(Flight& flight) {
     flight.slice.gathered.resize(team_->size());  // A spare node adds nothing.
-    for (const Extent& extent : flight.slice.gathered) {
-      flight.counts.push_back(mpi_count(extent.count));
-      flight.offsets.push_back(mpi_count(extent.offset));
+    for (const Words& words : flight.slice.gathered) {
+      flight.counts.push_back(mpi_count(words.count));
+      flight.offsets.push_back(mpi_count(words.offset));
     }
     check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, pool_.bytes().data(), flight.counts.data(),
                               flight.offsets.data(), MPI_UINT64_T, team_->handle(),

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "datastage/stage/extras.hpp"
+#include "datastage/engine/extras.hpp"
 #include "datastage/sys/bits.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/sys/pack.hpp"
@@ -55,12 +55,13 @@ class Verifier {
   void hash_source(const Dataset& dataset, Clock::time_point walk_end, Volume& volume) {
     const std::uint64_t thread_bytes =
         std::min(options_.read_bytes, options_.memory_bytes / job_.thread_count() / 2);
-    const Sizing sizing = size_buffers(most_pool_bytes, thread_bytes, job_.cluster().lane->size());
-    std::vector<Span> mine;
-    Planner planner{share_, {}, sizing};
-    for (Round round; !(round = planner.next()).empty();) {
-      const auto chunk = std::ranges::find(round, job_.cluster().lane->rank(), &Chunk::reader);
-      if (chunk != round.end()) std::ranges::transform(chunk->pieces, std::back_inserter(mine), &Piece::span);
+    const Sizing sizing = size_buffers(most_pool_bytes, thread_bytes, job_.cluster().lane_comm->size());
+    std::vector<Extent> mine;
+    Schedule schedule{share_, {}, sizing};
+    for (Round round; !(round = schedule.next()).empty();) {
+      const auto chunk = std::ranges::find(round, job_.cluster().lane_comm->rank(), &Chunk::reader);
+      if (chunk != round.end())
+        std::ranges::transform(chunk->pieces, std::back_inserter(mine), &PlacedExtent::extent);
     }
 
     SourceReader reader{dataset, options_.read_bytes, job_.timeout(), walk_end};
@@ -79,11 +80,11 @@ class Verifier {
   /// Collective over the world.
   void compare() {
     const Cluster& cluster = job_.cluster();
-    cluster.lane->reduce(holdings_.digests, Reduce::bit_or);
+    cluster.lane_comm->reduce(holdings_.digests, Reduce::bit_or);
     job_.step([&] { for_each(share_.entries.owned(), &Verifier::check_entry); });
-    holdings_.reconcile(*cluster.crew);
-    job_.step([&] { for_each(share_.spans.size(), &Verifier::check_span); });
-    holdings_.reconcile(*cluster.crew);
+    holdings_.reconcile(*cluster.node_comm);
+    job_.step([&] { for_each(share_.extents.size(), &Verifier::check_extent); });
+    holdings_.reconcile(*cluster.node_comm);
     for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
       const bool is_reported = !holdings_.is(index, Fact::comparable);
       if (holdings_.is(index, Fact::rebuilt) && !is_reported) {
@@ -95,7 +96,7 @@ class Verifier {
   /// Collective over the world.
   void find_extras() {
     const auto note_extra = [&](std::string_view path) {
-      if (job_.cluster().leads()) note(extras, path, "is extra");
+      if (job_.cluster().is_leader()) note(extras, path, "is extra");
     };
     for_each_extra(job_, share_.entries, workspace_, note_extra,
                    [&](std::string_view path, const Error& error) {
@@ -140,19 +141,19 @@ class Verifier {
     note(differences, entry.path(), finding);
   }
 
-  void check_span(std::uint32_t at, TreeCursor& published) {
-    const Span& span = share_.spans[at];
-    if (!holdings_.is(span.entry, Fact::comparable)) return;
+  void check_extent(std::uint32_t at, TreeCursor& published) {
+    const Extent& extent = share_.extents[at];
+    if (!holdings_.is(extent.entry, Fact::comparable)) return;
     bool same = true;
     try {
-      hash_copy(published, share_, span, [&](std::uint64_t index, Digest digest) {
+      hash_copy(published, share_, extent, [&](std::uint64_t index, Digest digest) {
         job_.threads().check_cancelled();
         same &= digest == holdings_.digests[index];
       });
     } catch (const Error& error) {
-      note(differences, share_.entries[span.entry].path(), fmt::format("is unreadable: {}", error.what()));
+      note(differences, share_.entries[extent.entry].path(), fmt::format("is unreadable: {}", error.what()));
     }
-    if (!same) holdings_.mark(span.entry, Fact::rebuilt);
+    if (!same) holdings_.mark(extent.entry, Fact::rebuilt);
   }
 
   Job& job_;
@@ -188,20 +189,20 @@ bool report_findings(Job& job, Verifier& verifier) {
 
 }  // namespace
 
-bool verify(Job& job, const Options& options, Tally& tally) {
+bool verify(Job& job, const Options& options, RunStats& stats) {
   job.enter_phase("walk");
   Dataset dataset = find_dataset(job, options);
   Workspace workspace{find_target(job, options, dataset)};
   const Catalog catalog = make_catalog(job, options, dataset, workspace.target());
-  tally.files = catalog.files;
-  tally.bytes = tally.moved_bytes = catalog.bytes;
+  stats.files = catalog.files;
+  stats.bytes = stats.moved_bytes = catalog.bytes;
 
   job.enter_phase("verify");
   job.set_subject(workspace.target().shown);
   Verifier verifier{job, options, catalog.share, workspace, findings_shown(options, job.cluster())};
   job.step([&] {
     workspace.open_read_only();
-    verifier.hash_source(dataset, catalog.walk_end, tally.volume);
+    verifier.hash_source(dataset, catalog.walk_end, stats.volume);
   });
   verifier.compare();
   verifier.find_extras();

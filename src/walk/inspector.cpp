@@ -38,18 +38,18 @@ void Inspector::noting_errors(const std::function<void()>& work) {
   }
 }
 
-void Inspector::inspect_operand(std::uint32_t operand, Findings& out) {
-  Spot root{.operand = operand, .staged = operands_[operand].staged, .reach = rules_.reach};
+void Inspector::inspect_operand(std::uint32_t operand, Discoveries& out) {
+  WalkPath root{.operand = operand, .staged = operands_[operand].staged, .reach = rules_.reach};
   if (map_.excludes(root, operands_[operand].kind == Kind::directory)) return;
   noting_errors([&] {
     const std::string& path = operands_[operand].real;
     const Status status = source_.status(path);
-    root.way = ways_.to(path);
+    root.way = ancestors_.to(path);
     add(root, status, out, status.kind == Kind::link ? source_.read_link(path) : "");
   });
 }
 
-Listing Inspector::list(const Spot& folder, const std::function<void(std::string_view)>& visit) {
+Listing Inspector::list(const WalkPath& folder, const std::function<void(std::string_view)>& visit) {
   if (!map_.is_chosen(folder)) {
     std::ranges::for_each(map_.listed_in(folder), visit);
     return {.is_empty = false};
@@ -69,13 +69,13 @@ Listing Inspector::list(const Spot& folder, const std::function<void(std::string
   return listing;
 }
 
-void Inspector::confirm_empty(const Spot& folder, std::string_view other_host) {
+void Inspector::confirm_empty(const WalkPath& folder, std::string_view other_host) {
   if (list(folder, [](std::string_view /*name*/) {}).chosen_names == 0) return;
   errors.add(fmt::format("{}: {} is empty, but it is not on {}; is a mount missing?", other_host,
                          quote(location_of(folder)), rules_.host));
 }
 
-bool Inspector::has_changed(const Folder& folder, const Listing& listing) {
+bool Inspector::has_changed(const Directory& folder, const Listing& listing) {
   if (!map_.is_chosen(folder.spot)) return false;
   const auto status = source_.status_if_present(map_.real_path(folder.spot));
   if (!status || status->kind != Kind::directory) return true;
@@ -84,12 +84,12 @@ bool Inspector::has_changed(const Folder& folder, const Listing& listing) {
 }
 
 // An NFS client trusts its cached names for as long as it trusts the directory's attributes.
-void Inspector::refresh(const Spot& folder) {
+void Inspector::refresh(const WalkPath& folder) {
   if (!rules_.reads_everything) noting_errors([&] { (void)source_.status(map_.real_path(folder)); });
 }
 
-void Inspector::inspect(const Spot& folder, std::string_view name, Findings& out) {
-  Spot spot = folder;
+void Inspector::inspect(const WalkPath& folder, std::string_view name, Discoveries& out) {
+  WalkPath spot = folder;
   spot.staged = joined(folder.staged, name);
   if (!map_.is_chosen(folder) && map_.excludes(spot, false)) return;
   noting_errors([&] {
@@ -108,7 +108,7 @@ Status Inspector::status_of(const std::string& path) {
   return will_be_read ? status : source_.status(path);
 }
 
-void Inspector::inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out) {
+void Inspector::inspect_link(const WalkPath& folder, WalkPath link, const Status& status, Discoveries& out) {
   const std::string path = map_.real_path(link);
   const std::string text = source_.read_link(path);
   const Links rule = map_.is_chosen(link) ? rules_.links : Links::follow_all;
@@ -131,18 +131,18 @@ void Inspector::inspect_link(const Spot& folder, Spot link, const Status& status
   }
   if (target.status->kind == Kind::directory && map_.excludes(link, true)) return;
 
-  link.detours.push_back({link.staged, std::string{parent_of(path)}, target.path});
+  link.followed_links.push_back({link.staged, std::string{parent_of(path)}, target.path});
   refuse_endless_copy(link, shown, target);
-  link.way = ways_.to(target.path);
+  link.way = ancestors_.to(target.path);
   add(std::move(link), *target.status, out);
 }
 
-void Inspector::refuse_endless_copy(const Spot& link, const std::string& shown,
+void Inspector::refuse_endless_copy(const WalkPath& link, const std::string& shown,
                                     const Resolved& target) const {
   const auto target_holds = [&](std::string_view path) {
     return map_.is_chosen(link) && below(target.path, path).has_value();
   };
-  if (std::ranges::any_of(link.detours, target_holds, &Detour::from)) {
+  if (std::ranges::any_of(link.followed_links, target_holds, &FollowedLink::from)) {
     throw Error{Exit::source, fmt::format("cycle: the {} leads back to {}", shown, quote(target.path))};
   }
   if (!rules_.copy) return;
@@ -153,7 +153,7 @@ void Inspector::refuse_endless_copy(const Spot& link, const std::string& shown,
   }
 }
 
-void Inspector::add(Spot spot, const Status& status, Findings& out, std::string_view link_text) {
+void Inspector::add(WalkPath spot, const Status& status, Discoveries& out, std::string_view link_text) {
   const std::string path = map_.real_path(spot);
   if (status.kind != Kind::directory && !map_.is_chosen(spot)) {
     throw io_error(Exit::source, "find listed names in", path, ENOTDIR);
@@ -173,7 +173,7 @@ void Inspector::add(Spot spot, const Status& status, Findings& out, std::string_
     // One rank looks up all operands, and must not have to read them all.
     if (!map_.within_operand(spot).empty()) entry.finder = rules_.finder;
     const std::vector<Range> data = files_.examine(path, status, spot.way.ancestry, entry);
-    return entry.append_to(out.entries, spot.staged, spot.detours.empty() ? "" : path, data);
+    return entry.append_to(out.entries, spot.staged, spot.followed_links.empty() ? "" : path, data);
   }
 
   entry.append_to(out.entries, spot.staged);
@@ -190,7 +190,8 @@ void Inspector::add(Spot spot, const Status& status, Findings& out, std::string_
   out.folders.push_back({std::move(spot), state});
 }
 
-Permissions Inspector::permissions_of_copy(const Spot& spot, const Status& status, Permissions in_source) {
+Permissions Inspector::permissions_of_copy(const WalkPath& spot, const Status& status,
+                                           Permissions in_source) {
   Permissions copy = in_source;
   std::string_view reason = "its ACL is not copied";
   const auto narrow_to = [&](Permissions narrower, std::string_view why) {

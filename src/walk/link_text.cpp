@@ -35,10 +35,11 @@ std::string relative_text(const std::string& staged_directory, const std::string
 }
 
 /// Whether every step of `text` is staged and means the same in the copy.
-bool works_as_written(const TreeMap& map, const Spot& folder, std::string_view text, const Resolved& target) {
+bool works_as_written(const TreeMap& map, const WalkPath& folder, std::string_view text,
+                      const Resolved& target) {
   if (text.starts_with('/')) return false;
   const std::size_t root_size = map.innermost(folder).staged.size();
-  Spot spot{folder.operand, folder.staged};
+  WalkPath spot{folder.operand, folder.staged};
   bool may_be_past_a_link = false;
   for (const std::string_view name : split(text, "/")) {
     if (name == "..") {
@@ -72,7 +73,7 @@ bool belongs_to_a_root_tree(Source& source, const Operand& operand, std::string_
   });
 }
 
-std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, const Spot& folder,
+std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, const WalkPath& folder,
                                         const std::string& text, const Resolved& target) {
   if (target.stops_midway || works_as_written(map, folder, text, target)) return text;
 

@@ -13,17 +13,18 @@ constexpr std::size_t entry_blob_bytes = 1_MiB;
 /// How often a tree is walked if it changes meanwhile.
 constexpr int most_walks = 3;
 
-void pack_folder(std::string& out, const Spot& folder) {
-  pack(out, folder.operand, folder.staged, folder.way, folder.reach, folder.detours.size());
-  for (const Detour& detour : folder.detours) pack(out, detour.staged, detour.from, detour.real);
+void pack_folder(std::string& out, const WalkPath& folder) {
+  pack(out, folder.operand, folder.staged, folder.way, folder.reach, folder.followed_links.size());
+  for (const FollowedLink& followed : folder.followed_links)
+    pack(out, followed.staged, followed.from, followed.real);
 }
 
-Spot unpack_folder(Unpacker& unpack) {
-  Spot folder;
-  std::size_t detours = 0;
-  unpack(folder.operand, folder.staged, folder.way, folder.reach, detours);
-  folder.detours.resize(detours);
-  for (Detour& detour : folder.detours) unpack(detour.staged, detour.from, detour.real);
+WalkPath unpack_folder(Unpacker& unpack) {
+  WalkPath folder;
+  std::size_t followed_links = 0;
+  unpack(folder.operand, folder.staged, folder.way, folder.reach, followed_links);
+  folder.followed_links.resize(followed_links);
+  for (FollowedLink& followed : folder.followed_links) unpack(followed.staged, followed.from, followed.real);
   return folder;
 }
 
@@ -36,14 +37,14 @@ class Walker {
 
   void inspect_operands(std::size_t count) {
     threads_.for_each(count, [&](std::size_t operand) {
-      Findings findings;
+      Discoveries findings;
       inspector_.inspect_operand(static_cast<std::uint32_t>(operand), findings);
       keep(std::move(findings));
     });
   }
 
   void list_folders() {
-    const std::deque<Folder> folders = std::exchange(folders_, {});
+    const std::deque<Directory> folders = std::exchange(folders_, {});
     threads_.for_each(folders.size(), [&](std::size_t index) { list(folders[index]); });
   }
 
@@ -83,7 +84,7 @@ class Walker {
     if (walkers_.confirmer) refresh_folders_of(batches);
     threads_.for_each(batches.size(), [&](std::size_t index) {
       Unpacker unpack{batches[index]};
-      const Spot folder = unpack_folder(unpack);
+      const WalkPath folder = unpack_folder(unpack);
       std::string_view names;
       unpack(names);
       if (names.empty()) {
@@ -91,7 +92,7 @@ class Walker {
         unpack(host);
         return inspector_.confirm_empty(folder, host);
       }
-      Findings findings;
+      Discoveries findings;
       for (const std::string_view name : split(names, "/")) inspector_.inspect(folder, name, findings);
       keep(std::move(findings));
     });
@@ -113,16 +114,16 @@ class Walker {
  private:
   /// Another node may have listed them.
   void refresh_folders_of(std::span<const std::string_view> batches) {
-    std::vector<Spot> folders;
+    std::vector<WalkPath> folders;
     for (const std::string_view batch : batches) {
       Unpacker unpack{batch};
-      Spot folder = unpack_folder(unpack);
+      WalkPath folder = unpack_folder(unpack);
       if (folders.empty() || folders.back().staged != folder.staged) folders.push_back(std::move(folder));
     }
     threads_.for_each(folders.size(), [&](std::size_t index) { inspector_.refresh(folders[index]); });
   }
 
-  void list(const Folder& folder) {
+  void list(const Directory& folder) {
     std::deque<std::string> batches;
     std::string names;
     std::uint64_t count = 0;
@@ -152,7 +153,7 @@ class Walker {
     std::ranges::move(batches, std::back_inserter(batches_));
   }
 
-  void keep(Findings findings) {
+  void keep(Discoveries findings) {
     const std::lock_guard lock{mutex_};
     if (entries_.empty() || entries_.back().size() + findings.entries.size() > entry_blob_bytes) {
       entries_.emplace_back().reserve(entry_blob_bytes);
@@ -165,8 +166,8 @@ class Walker {
   ThreadPool& threads_;
   Inspector& inspector_;
   std::mutex mutex_;
-  std::deque<Folder> folders_;
-  std::deque<std::pair<Folder, Listing>> listed_;
+  std::deque<Directory> folders_;
+  std::deque<std::pair<Directory, Listing>> listed_;
   std::string unconfirmed_;  ///< Batches for the confirmer.
   std::deque<std::string> batches_;
   std::vector<std::string> dealt_;

@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "datastage/plan/lanes.hpp"
-#include "datastage/plan/rounds.hpp"
+#include "datastage/schedule/lanes.hpp"
+#include "datastage/schedule/schedule.hpp"
 #include "datastage/sys/clock.hpp"
 
 namespace {
@@ -43,18 +43,18 @@ int main() {
   const std::vector offers(bench_lanes, make_offer(owned, lane_bytes * bench_lanes, bench_lanes));
   const Share share = make_share(std::move(owned), offers, 0);
   const Sizing sizing = size_buffers(512_MiB, 8_MiB, bench_nodes);
-  const Planner plan{share, {}, sizing};
+  const Schedule plan{share, {}, sizing};
 
   std::uint64_t rounds = 0;
   std::uint64_t shard_reads = 0;
   std::uint64_t short_shard_reads = 0;
   for (int cursor = 0; cursor < 2; ++cursor) {  // A rank walks the plan twice, once ahead of the other.
     rounds = shard_reads = short_shard_reads = 0;
-    Planner planner = plan;
-    for (Round round; !(round = planner.next()).empty(); ++rounds) {
+    Schedule schedule = plan;
+    for (Round round; !(round = schedule.next()).empty(); ++rounds) {
       for (const Chunk& chunk : round) {
-        for (const Piece& piece : chunk.pieces) {
-          if (share.entries[piece.span.entry].size != shard_bytes) continue;
+        for (const PlacedExtent& piece : chunk.pieces) {
+          if (share.entries[piece.extent.entry].size != shard_bytes) continue;
           ++shard_reads;
           short_shard_reads += piece.bytes < 4_MiB ? 1 : 0;
         }

@@ -1,4 +1,4 @@
-#include "datastage/cluster/failure.hpp"
+#include "datastage/job/failure.hpp"
 
 #include <doctest/doctest.h>
 

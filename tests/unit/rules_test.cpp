@@ -14,16 +14,16 @@ bool glob_excludes(const std::string& glob, std::string_view path, bool is_direc
   return Selection{{glob}, std::nullopt}.excludes(data_operand, path, is_directory);
 }
 
-constexpr Sighting sees_nothing{};
-constexpr Sighting sees_file{.exists = true};
-constexpr Sighting sees_directory{.exists = true, .is_directory = true};
+constexpr DestinationStatus sees_nothing{};
+constexpr DestinationStatus sees_file{.exists = true};
+constexpr DestinationStatus sees_directory{.exists = true, .is_directory = true};
 
 /// "inside", "copy" or the refusal, for three nodes.
-std::string verdict_on(const std::vector<Sighting>& sightings, Form form = Form::guess,
+std::string verdict_on(const std::vector<DestinationStatus>& statuses, Form form = Form::guess,
                        const std::vector<Operand>& operands = {data_operand}) {
   try {
     const std::vector<std::string> hosts{"n1", "n2", "n3"};
-    return goes_inside(form, "dest", operands, sightings, hosts) ? "inside" : "copy";
+    return goes_inside(form, "dest", operands, statuses, hosts) ? "inside" : "copy";
   } catch (const Error& error) {
     CHECK(error.status() == Exit::usage);
     return error.what();
@@ -92,7 +92,7 @@ TEST_CASE("nodes that agree about DEST get cp's answer") {
 TEST_CASE("nodes that disagree about DEST need a record or an option") {
   CHECK(verdict_on({sees_directory, sees_nothing, sees_nothing})
             .starts_with("'dest' is a directory on n1 but not on n[2-3]"));
-  Sighting recorded = sees_directory;
+  DestinationStatus recorded = sees_directory;
   recorded.recorded_as_copy = true;
   CHECK(verdict_on({sees_nothing, recorded, sees_directory}) == "copy");
   recorded = sees_directory;

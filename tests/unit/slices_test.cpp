@@ -6,20 +6,20 @@
 #include <map>
 #include <random>
 
-#include "datastage/plan/sizing.hpp"
+#include "datastage/schedule/sizing.hpp"
 
 using namespace datastage;
 
 namespace {
 
-/// Parcels of some columns, at the far end of the largest pool.
-std::vector<Parcel> random_round(std::mt19937_64& random, const Grid& grid) {
+/// Chunks of some columns, at the far end of the largest pool.
+std::vector<ChunkBuffer> random_round(std::mt19937_64& random, const Grid& grid) {
   std::map<int, int> reader_of_column;
   for (auto tries = 1 + random() % (2 * grid.width()); tries > 0; --tries) {
     const int node = static_cast<int>(random() % grid.nodes());
     reader_of_column[grid.column_of(node)] = node;
   }
-  std::vector<Parcel> round;
+  std::vector<ChunkBuffer> round;
   for (const auto& [column, node] : reader_of_column) {
     round.push_back({node, 16_GiB - (column + 2) * 8_MiB, (1 + random() % (8_MiB >> random() % 16) / 8) * 8});
   }
@@ -33,29 +33,29 @@ TEST_CASE("slices gather every word of a round once, within MPI's counts, from a
   int handed_over = 0;
   for (int trial = 0; trial < 300; ++trial) {
     const Grid grid{static_cast<int>(2 + random() % (trial % 2 == 0 ? 12 : 4095))};
-    const std::vector<Parcel> round = random_round(random, grid);
+    const std::vector<ChunkBuffer> round = random_round(random, grid);
     std::map<std::size_t, std::pair<std::size_t, int>> gathered;  // By offset: count and first holder.
     for (const Slice& slice : slice_round(round, grid, 0, 1_MiB)) {
       std::size_t total = 0;
       for (int column = 0; column < grid.width(); ++column) {
-        const Extent extent = slice.gathered[column];
+        const Words words = slice.gathered[column];
         const auto given = std::ranges::find(slice.hand_overs, column, &Slice::HandOver::to);
         const bool is_given = given != slice.hand_overs.end();
         handed_over += is_given ? 1 : 0;
-        total += extent.count * word_bytes;
-        REQUIRE(extent.offset + extent.count <= INT_MAX);
-        if (is_given) REQUIRE((given->extent.offset == extent.offset && given->extent.count == extent.count));
-        if (extent.count == 0) continue;
-        REQUIRE(gathered.insert({extent.offset, {extent.count, is_given ? given->from : column}}).second);
+        total += words.count * word_bytes;
+        REQUIRE(words.offset + words.count <= INT_MAX);
+        if (is_given) REQUIRE((given->words.offset == words.offset && given->words.count == words.count));
+        if (words.count == 0) continue;
+        REQUIRE(gathered.insert({words.offset, {words.count, is_given ? given->from : column}}).second);
       }
       REQUIRE(total < 2_GiB);
     }
-    for (const Parcel& parcel : round) {
-      std::size_t at = parcel.offset / word_bytes;
+    for (const ChunkBuffer& chunk : round) {
+      std::size_t at = chunk.offset / word_bytes;
       for (decltype(gathered)::node_type part; (part = gathered.extract(at)); at += part.mapped().first) {
-        REQUIRE(part.mapped().second == grid.column_of(parcel.node));
+        REQUIRE(part.mapped().second == grid.column_of(chunk.node));
       }
-      REQUIRE(at * word_bytes == parcel.offset + parcel.bytes);
+      REQUIRE(at * word_bytes == chunk.offset + chunk.bytes);
     }
     REQUIRE(gathered.empty());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "datastage/cli/arguments.hpp"
-#include "datastage/stage/options.hpp"
+#include "datastage/engine/options.hpp"
 
 namespace datastage {
 

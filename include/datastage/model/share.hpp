@@ -8,13 +8,13 @@
 namespace datastage {
 
 /// Consecutive blocks of one file.
-struct Span {
+struct Extent {
   std::uint32_t entry = 0;
   std::uint32_t blocks = 0;
   std::uint64_t first_block = 0;  ///< Within the file.
   std::uint64_t index = 0;        ///< Of the first block, among all blocks of the Share.
 
-  [[nodiscard]] Span slice(std::uint32_t skip, std::uint32_t count) const {
+  [[nodiscard]] Extent slice(std::uint32_t skip, std::uint32_t count) const {
     return {entry, count, first_block + skip, index + skip};
   }
   [[nodiscard]] Range in_file() const { return {first_block, first_block + blocks}; }
@@ -23,21 +23,21 @@ struct Span {
 /// One lane's part of the dataset. It is the same on every node.
 struct Share {
   Manifest entries;
-  std::vector<Span> spans;  ///< What the lane carries.
+  std::vector<Extent> extents;  ///< What the lane carries.
   std::uint64_t blocks = 0;
   /// The large files, which any lane may carry parts of, in an order common to all lanes.
   std::vector<std::uint32_t> striped;
 
-  [[nodiscard]] Range bytes_of(const Span& span) const {
-    return entries[span.entry].bytes_of(span.in_file());
+  [[nodiscard]] Range bytes_of(const Extent& extent) const {
+    return entries[extent.entry].bytes_of(extent.in_file());
   }
 };
 
-/// Calls `visit` with each longest Span within `span` for whose blocks `belongs(index)` holds.
-void for_each_run(const Span& span, const auto& belongs, const auto& visit) {
-  for (std::uint32_t begin = 0, end = 0; begin < span.blocks; begin = end + 1) {
-    for (end = begin; end < span.blocks && belongs(span.index + end);) ++end;
-    if (end > begin) visit(span.slice(begin, end - begin));
+/// Calls `visit` with each longest Extent within `extent` for whose blocks `belongs(index)` holds.
+void for_each_run(const Extent& extent, const auto& belongs, const auto& visit) {
+  for (std::uint32_t begin = 0, end = 0; begin < extent.blocks; begin = end + 1) {
+    for (end = begin; end < extent.blocks && belongs(extent.index + end);) ++end;
+    if (end > begin) visit(extent.slice(begin, end - begin));
   }
 }
 

@@ -8,7 +8,7 @@ namespace datastage {
 /// Watches one run, for the summary and for --report. Its arguments must outlive the job.
 class Recorder {
  public:
-  Recorder(Job& job, const Options& options, const Binding& binding, const Tally& tally);
+  Recorder(Job& job, const Options& options, const Binding& binding, const RunStats& stats);
 
   /// Collective over the world. Ends the job if the report cannot be written.
   void begin();
@@ -28,7 +28,7 @@ class Recorder {
   Job& job_;
   const Options& options_;
   const Binding& binding_;
-  const Tally& tally_;
+  const RunStats& stats_;
   std::optional<Sampler> sampler_;  ///< On each node's leader.
   bool wants_report_ = false;
   bool wants_summary_ = false;

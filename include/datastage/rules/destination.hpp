@@ -18,7 +18,7 @@ enum class Form : std::uint8_t {
 };
 
 /// What one node finds at DEST.
-struct Sighting {
+struct DestinationStatus {
   bool exists = false;
   bool is_directory = false;
   bool recorded_as_copy = false;       ///< An earlier run made DEST the copy of this SOURCE.
@@ -28,6 +28,7 @@ struct Sighting {
 /// Whether the operands go inside DEST, rather than the only one becoming DEST.
 /// Throws Error if the nodes, whose names are `hosts`, leave that open or cp would refuse.
 [[nodiscard]] bool goes_inside(Form form, const std::string& destination, std::span<const Operand> operands,
-                               std::span<const Sighting> sightings, std::span<const std::string> hosts);
+                               std::span<const DestinationStatus> statuses,
+                               std::span<const std::string> hosts);
 
 }  // namespace datastage

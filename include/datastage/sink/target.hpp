@@ -33,8 +33,8 @@ struct Target {
 [[nodiscard]] std::string state_inside(const std::string& path);
 
 /// `source_names` is as Target::copy_of.
-[[nodiscard]] Sighting look_at(const std::string& destination, const std::string& source_names,
-                               const Operand& first_operand);
+[[nodiscard]] DestinationStatus look_at(const std::string& destination, const std::string& source_names,
+                                        const Operand& first_operand);
 
 [[nodiscard]] Target make_target(const std::string& destination, bool inside,
                                  const std::vector<Operand>& operands);

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <vector>
 
-#include "datastage/cluster/cluster.hpp"
+#include "datastage/comm/cluster.hpp"
+#include "datastage/sink/local_copy.hpp"
 #include "datastage/sink/record.hpp"
-#include "datastage/stage/local_copy.hpp"
 
 namespace datastage {
 
@@ -68,9 +68,9 @@ class Holdings {
   }
   void mark(std::uint32_t entry, Fact fact) { facts_[entry] |= static_cast<std::uint8_t>(fact); }
 
-  /// Collective over `crew`. Has all lanes learn the facts about the files that they share. A file's further
-  /// names are rebuilt along with it.
-  void reconcile(Comm& crew);
+  /// Collective over `node_comm`. Has all lanes learn the facts about the files that they share. A file's
+  /// further names are rebuilt along with it.
+  void reconcile(Comm& node_comm);
 
   /// Collective over the world. The bytes of the blocks, by their index, for which `counts` on any node.
   [[nodiscard]] std::uint64_t bytes_anywhere(const Cluster& cluster,

@@ -10,7 +10,7 @@ namespace datastage {
 /// the renames, so that a later run knows what this one wrote, wherever it stopped.
 class NextRecord {
  public:
-  /// Collective over the crew, once all data has moved.
+  /// Collective over the node, once all data has moved.
   NextRecord(const Staging& staging, const PartialTree& partial);
 
   /// Whether the run changes anything on this node.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "datastage/stage/catalog.hpp"
+#include "datastage/catalog/catalog.hpp"
 #include "datastage/stage/holdings.hpp"
 
 namespace datastage {
@@ -31,10 +31,11 @@ struct Staging {
     for (std::uint32_t index = 0; index < entries().owned() && !any; ++index) any = holds(index);
     return job.cluster().world.reduced(any ? 1 : 0, Reduce::max) > 0;
   }
-  /// As for_each_owned(), for each span that this lane carries.
-  void for_each_span(const std::function<void(const Span&, TreeCursor&)>& visit) const {
-    for_each_published(job.threads(), workspace, share().spans.size(),
-                       [&](std::uint32_t at, TreeCursor& published) { visit(share().spans[at], published); });
+  /// As for_each_owned(), for each extent that this lane carries.
+  void for_each_extent(const std::function<void(const Extent&, TreeCursor&)>& visit) const {
+    for_each_published(
+        job.threads(), workspace, share().extents.size(),
+        [&](std::uint32_t at, TreeCursor& published) { visit(share().extents[at], published); });
   }
 };
 

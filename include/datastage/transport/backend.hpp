@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "datastage/cluster/job.hpp"
-#include "datastage/plan/sizing.hpp"
+#include "datastage/job/job.hpp"
+#include "datastage/schedule/sizing.hpp"
 #include "datastage/transport/nccl/gpu_params.hpp"
 #include "datastage/transport/transport.hpp"
 
@@ -22,7 +22,7 @@ struct BackendRequest {
                                              const std::optional<std::string>& gpu_params);
 
 /// Collective over the world. The lane's NCCL transport, or null if MPI is to carry the data, as it is for a
-/// bystander. Where a node does not qualify, Backend::nccl fails the job and Backend::automatic says why.
+/// surplus rank. Where a node does not qualify, Backend::nccl fails the job and Backend::automatic says why.
 /// Backend::mpi loads nothing. `nearest_gpus` are PCI bus ids, the best for this rank first.
 [[nodiscard]] std::unique_ptr<Transport> nccl_if_chosen(Job& job, const BackendRequest& request,
                                                         const Sizing& sizing,

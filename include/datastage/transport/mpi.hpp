@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "datastage/cluster/comm.hpp"
-#include "datastage/plan/grid.hpp"
+#include "datastage/comm/comm.hpp"
+#include "datastage/schedule/grid.hpp"
 #include "datastage/transport/transport.hpp"
 
 namespace datastage {

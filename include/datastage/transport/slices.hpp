@@ -3,16 +3,16 @@
 #include <optional>
 #include <vector>
 
-#include "datastage/plan/grid.hpp"
+#include "datastage/schedule/grid.hpp"
 #include "datastage/transport/transport.hpp"
 
 namespace datastage {
 
-/// Parcels are counted and addressed in words, so that MPI's int reaches across 16 GiB.
+/// Chunks are counted and addressed in words, so that MPI's int reaches across 16 GiB.
 constexpr std::size_t word_bytes = sizeof(std::uint64_t);
 
 /// Words of the pool.
-struct Extent {
+struct Words {
   std::size_t offset = 0;
   std::size_t count = 0;
 };
@@ -22,24 +22,24 @@ struct Extent {
 struct Slice {
   struct Broadcast {
     int reader = 0;  ///< A node.
-    Extent extent;
+    Words words;
   };
   struct HandOver {
     int from = 0;  ///< Columns.
     int to = 0;
-    Extent extent;
+    Words words;
   };
 
   std::optional<Broadcast> broadcast;  ///< Only if there are several teams.
   std::vector<HandOver> hand_overs;    ///< Those of the whole team.
-  std::vector<Extent> gathered;        ///< What each column contributes.
+  std::vector<Words> gathered;         ///< What each column contributes.
 };
 
 /// Cuts a round into slices in which no column contributes much more than `message_bytes`.
 ///
 /// A column sends its part to every other. If only a few have one, as when one warm node feeds many cold
 /// ones, their links would carry all of the load. So they hand their parts over to the idle columns first.
-[[nodiscard]] std::vector<Slice> slice_round(std::span<const Parcel> round, const Grid& grid, int node,
+[[nodiscard]] std::vector<Slice> slice_round(std::span<const ChunkBuffer> round, const Grid& grid, int node,
                                              std::size_t message_bytes);
 
 }  // namespace datastage

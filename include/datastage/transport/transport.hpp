@@ -7,7 +7,7 @@
 namespace datastage {
 
 /// One node's contribution to a round.
-struct Parcel {
+struct ChunkBuffer {
   int node = 0;            ///< Who has the bytes: its rank in the lane.
   std::size_t offset = 0;  ///< Where they lie, or are to land, in this rank's pool. Page-aligned.
   std::size_t bytes = 0;   ///< A positive multiple of 8. The 8 that follow are the transport's to use.
@@ -18,16 +18,16 @@ class Transport {
  public:
   virtual ~Transport() = default;
 
-  /// Allocates the page-aligned pool that parcels lie in, once. No parcel will exceed `parcel_bytes`.
-  [[nodiscard]] virtual std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t parcel_bytes) = 0;
+  /// Allocates the page-aligned pool that chunks lie in, once. No chunk will exceed `slot_bytes`.
+  [[nodiscard]] virtual std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t slot_bytes) = 0;
 
   /// How many rounds may be under way at once. That many keep the link busy.
   [[nodiscard]] virtual std::size_t depth() const = 0;
 
   /// Collective over the lane; never waits. Every rank passes the same nodes and sizes in the same order,
-  /// at most one parcel per column of the lane's Grid, but its own offsets. Until the round has finished,
-  /// the caller leaves the parcels alone.
-  virtual void start(std::span<const Parcel> round) = 0;
+  /// at most one chunk per column of the lane's Grid, but its own offsets. Until the round has finished,
+  /// the caller leaves the chunks alone.
+  virtual void start(std::span<const ChunkBuffer> round) = 0;
 
   /// Makes progress without waiting. Returns how many rounds have finished so far, in the order they began.
   [[nodiscard]] virtual std::uint64_t poll() = 0;

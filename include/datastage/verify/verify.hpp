@@ -7,6 +7,6 @@ namespace datastage {
 /// Collective over the world. Compares every node's copy with the source, prints what differs and changes
 /// nothing. The source is read once in the whole job, and only digests travel.
 /// Returns whether all copies are right. Extra entries are listed, but do not make a copy wrong.
-[[nodiscard]] bool verify(Job& job, const Options& options, Tally& tally);
+[[nodiscard]] bool verify(Job& job, const Options& options, RunStats& stats);
 
 }  // namespace datastage

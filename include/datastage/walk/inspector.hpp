@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "datastage/comm/problems.hpp"
 #include "datastage/rules/mode_change.hpp"
 #include "datastage/walk/file_examiner.hpp"
-#include "datastage/walk/problems.hpp"
 #include "datastage/walk/tree_map.hpp"
 
 namespace datastage {
@@ -12,15 +12,15 @@ namespace datastage {
 enum class Links : std::uint8_t { follow_outward, follow_all, keep_all };
 
 /// A directory that is yet to be listed.
-struct Folder {
-  Spot spot;
+struct Directory {
+  WalkPath spot;
   Digest state = 0;  ///< As state_of() gives it, or 0 if the directory could change without changing that.
 };
 
 /// What inspecting some names yields.
-struct Findings {
+struct Discoveries {
   std::string entries;  ///< As Entry::append_to() writes them.
-  std::vector<Folder> folders;
+  std::vector<Directory> folders;
 };
 
 /// A summary of the names in a directory.
@@ -47,18 +47,18 @@ class Inspector {
   Inspector(Source& source, const std::vector<Operand>& operands, const TreeMap& map, WalkRules rules);
 
   // What goes wrong in these is added to `errors`.
-  void inspect_operand(std::uint32_t operand, Findings& out);
+  void inspect_operand(std::uint32_t operand, Discoveries& out);
   /// Calls `visit` with the names that --exclude and --files-from leave.
-  Listing list(const Spot& folder, const std::function<void(std::string_view)>& visit);
+  Listing list(const WalkPath& folder, const std::function<void(std::string_view)>& visit);
   /// Has this host forget what it has cached about the names in a directory, if that has changed.
-  void refresh(const Spot& folder);
-  void inspect(const Spot& folder, std::string_view name, Findings& out);
+  void refresh(const WalkPath& folder);
+  void inspect(const WalkPath& folder, std::string_view name, Discoveries& out);
   /// Lists a directory that seemed empty on another host. A mount that is missing there looks like that.
-  void confirm_empty(const Spot& folder, std::string_view other_host);
+  void confirm_empty(const WalkPath& folder, std::string_view other_host);
   /// Whether a directory has other names now than in its `listing`.
-  [[nodiscard]] bool has_changed(const Folder& folder, const Listing& listing);
+  [[nodiscard]] bool has_changed(const Directory& folder, const Listing& listing);
 
-  [[nodiscard]] std::string location_of(const Spot& spot) const {
+  [[nodiscard]] std::string location_of(const WalkPath& spot) const {
     return source_.prefix() + map_.real_path(spot);
   }
   [[nodiscard]] const std::string& host() const { return rules_.host; }
@@ -70,10 +70,10 @@ class Inspector {
  private:
   void noting_errors(const std::function<void()>& work);
   [[nodiscard]] Status status_of(const std::string& path);
-  void inspect_link(const Spot& folder, Spot link, const Status& status, Findings& out);
-  void refuse_endless_copy(const Spot& link, const std::string& shown, const Resolved& target) const;
-  void add(Spot spot, const Status& status, Findings& out, std::string_view link_text = {});
-  [[nodiscard]] Permissions permissions_of_copy(const Spot& spot, const Status& status,
+  void inspect_link(const WalkPath& folder, WalkPath link, const Status& status, Discoveries& out);
+  void refuse_endless_copy(const WalkPath& link, const std::string& shown, const Resolved& target) const;
+  void add(WalkPath spot, const Status& status, Discoveries& out, std::string_view link_text = {});
+  [[nodiscard]] Permissions permissions_of_copy(const WalkPath& spot, const Status& status,
                                                 Permissions in_source);
 
   Source& source_;
@@ -81,7 +81,7 @@ class Inspector {
   const TreeMap& map_;
   WalkRules rules_;
   bool operands_overlap_;
-  Ways ways_{source_};
+  AncestorCache ancestors_{source_};
   FileExaminer files_{source_, rules_.trust_holes};
 };
 

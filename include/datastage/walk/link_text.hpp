@@ -13,7 +13,8 @@ namespace datastage {
 
 /// The text that a link in `folder` needs so that its copy leads to `target`, or to the copy of that,
 /// wherever the tree is put. That is its own `text` where possible. Nothing if the link is to be followed.
-[[nodiscard]] std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, const Spot& folder,
-                                                      const std::string& text, const Resolved& target);
+[[nodiscard]] std::optional<std::string> text_to_keep(Source& source, const TreeMap& map,
+                                                      const WalkPath& folder, const std::string& text,
+                                                      const Resolved& target);
 
 }  // namespace datastage

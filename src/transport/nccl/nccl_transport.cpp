@@ -21,9 +21,9 @@ struct NcclIds {
 
 /// A round passes through one of two windows of device memory, on three streams:
 ///
-///     uploads    |0|1|            |2|     |3|                   this node's parcel, to its slot
+///     uploads    |0|1|            |2|     |3|                   this node's chunk, to its slot
 ///     exchanges    |--0--|--1--|    |--2--| |--3--|             down the column, then across the team
-///     downloads          |---0---|---1---|---2---||---3---|     the other slots, to their parcels
+///     downloads          |---0---|---1---|---2---||---3---|     the other slots, to their chunks
 ///
 /// Events order the streams, so the device runs ahead and the host only learns when a round is over.
 class NcclTransport final : public Transport {
@@ -38,8 +38,8 @@ class NcclTransport final : public Transport {
 
   [[nodiscard]] bool connected() { return links_.advance(); }
 
-  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t parcel_bytes) override {
-    window_bytes_ = device_bytes_needed(grid_, parcel_bytes) / device_windows;
+  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t slot_bytes) override {
+    window_bytes_ = device_bytes_needed(grid_, slot_bytes) / device_windows;
     windows_ = std::make_unique<DeviceMemory>(cuda_, device_windows * window_bytes_);
     pool_ = std::make_unique<PinnedMemory>(cuda_, pool_bytes);
     return pool_->bytes();
@@ -48,11 +48,11 @@ class NcclTransport final : public Transport {
   /// One round in each window, and one whose work is queued behind them.
   [[nodiscard]] std::size_t depth() const override { return device_windows + 1; }
 
-  void start(std::span<const Parcel> parcels) override {
-    Round round{.parcels = {parcels.begin(), parcels.end()}, .index = started_++};
+  void start(std::span<const ChunkBuffer> chunks) override {
+    Round round{.chunks = {chunks.begin(), chunks.end()}, .index = started_++};
     round.window = {
         .base = windows_->base() + round.index % device_windows * window_bytes_,
-        .stride = round_up(std::ranges::max(parcels, {}, &Parcel::bytes).bytes, device_slot_alignment)};
+        .stride = round_up(std::ranges::max(chunks, {}, &ChunkBuffer::bytes).bytes, device_slot_alignment)};
     links_.then([this, round] { upload(round); });
     if (grid_.teams() > 1) links_.then([this, round] { send_down_column(round); });
     links_.then([this, round] { gather_in_team(round); });
@@ -87,47 +87,48 @@ class NcclTransport final : public Transport {
 
  private:
   struct Round {
-    std::vector<Parcel> parcels;
+    std::vector<ChunkBuffer> chunks;
     std::uint64_t index = 0;
     Slots window;  ///< A slot for each column.
   };
 
-  [[nodiscard]] DevicePointer on_device(const Round& round, const Parcel& parcel) const {
-    return round.window[grid_.column_of(parcel.node)];
+  [[nodiscard]] DevicePointer on_device(const Round& round, const ChunkBuffer& chunk) const {
+    return round.window[grid_.column_of(chunk.node)];
   }
-  [[nodiscard]] std::byte* on_host(const Parcel& parcel) const { return &pool_->bytes()[parcel.offset]; }
+  [[nodiscard]] std::byte* on_host(const ChunkBuffer& chunk) const { return &pool_->bytes()[chunk.offset]; }
 
   void upload(const Round& round) {
     const bool window_in_use = round.index >= finished_ + device_windows;
     if (window_in_use) uploads_.wait_for(downloaded_[round.index - device_windows - finished_]);
-    for (const Parcel& parcel : round.parcels) {
-      if (parcel.node != node_) continue;
-      cuda_.upload(on_device(round, parcel), on_host(parcel), parcel.bytes, uploads_.get());
+    for (const ChunkBuffer& chunk : round.chunks) {
+      if (chunk.node != node_) continue;
+      cuda_.upload(on_device(round, chunk), on_host(chunk), chunk.bytes, uploads_.get());
     }
     exchanges_.wait_for(uploads_.mark());
   }
 
   void send_down_column(const Round& round) {
-    for (const Parcel& parcel : round.parcels) {
-      if (grid_.column_of(parcel.node) != grid_.column_of(node_)) continue;
-      links_.column().broadcast(on_device(round, parcel), parcel.bytes, links_.place_in_column(parcel.node),
+    for (const ChunkBuffer& chunk : round.chunks) {
+      if (grid_.column_of(chunk.node) != grid_.column_of(node_)) continue;
+      links_.column().broadcast(on_device(round, chunk), chunk.bytes, links_.place_in_column(chunk.node),
                                 exchanges_.get());
     }
   }
 
   void gather_in_team(const Round& round) {
     std::vector<Slot> filled;
-    filled.reserve(round.parcels.size());
-    for (const Parcel& parcel : round.parcels) filled.push_back({grid_.column_of(parcel.node), parcel.bytes});
+    filled.reserve(round.chunks.size());
+    for (const ChunkBuffer& chunk : round.chunks)
+      filled.push_back({grid_.column_of(chunk.node), chunk.bytes});
     links_.team().all_gather(round.window, filled, exchanges_.get());
   }
 
   void download(const Round& round) {
     downloads_.wait_for(exchanges_.mark());
-    for (const Parcel& parcel : round.parcels) {
-      // A lone node takes its own parcel back, so that one GPU is enough to try the whole path.
-      if (parcel.node == node_ && grid_.nodes() > 1) continue;
-      cuda_.download(on_host(parcel), on_device(round, parcel), parcel.bytes, downloads_.get());
+    for (const ChunkBuffer& chunk : round.chunks) {
+      // A lone node takes its own chunk back, so that one GPU is enough to try the whole path.
+      if (chunk.node == node_ && grid_.nodes() > 1) continue;
+      cuda_.download(on_host(chunk), on_device(round, chunk), chunk.bytes, downloads_.get());
     }
     downloaded_.push_back(downloads_.mark());
   }
@@ -153,7 +154,7 @@ class NcclTransport final : public Transport {
 
 /// Collective over the world. The first node of each team and of each column makes its id.
 NcclIds share_nccl_ids(Job& job, const Grid& grid, const Gpu* gpu) {
-  Comm& lane = *job.cluster().lane;
+  Comm& lane = *job.cluster().lane_comm;
   const int team_leader = grid.first_of_team(grid.team_of(lane.rank()));
   const int column_leader = grid.column_of(lane.rank());  // It is in the first team.
   NcclIds mine;
@@ -194,9 +195,9 @@ class NcclConnector final : public Driver {
 
 }  // namespace
 
-std::size_t device_bytes_needed(const Grid& grid, std::size_t parcel_bytes) {
+std::size_t device_bytes_needed(const Grid& grid, std::size_t slot_bytes) {
   const int largest_team = grid.first_of_team(1);
-  return device_windows * largest_team * round_up(parcel_bytes, device_slot_alignment);
+  return device_windows * largest_team * round_up(slot_bytes, device_slot_alignment);
 }
 
 std::unique_ptr<Transport> nccl_transport(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "datastage/plan/grid.hpp"
+#include "datastage/schedule/grid.hpp"
 #include "datastage/transport/nccl/communicator.hpp"
 
 namespace datastage {

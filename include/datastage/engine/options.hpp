@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+
+#include "datastage/job/job.hpp"
+#include "datastage/rules/destination.hpp"
+#include "datastage/rules/leftovers.hpp"
+#include "datastage/topology/bind_self.hpp"
+#include "datastage/transport/backend.hpp"
+#include "datastage/walk/operands.hpp"
+
+namespace datastage {
+
+enum class Action : std::uint8_t { stage, dry_run, verify, network_only, check_binding };
+
+/// That of its option.
+[[nodiscard]] inline std::string_view name_of(Action action) {
+  constexpr std::array names{"stage", "dry-run", "verify", "network-only", "check-binding"};
+  return names.at(static_cast<std::size_t>(action));
+}
+
+/// datastage's command line. The destination and the binding may differ from rank to rank.
+struct Options {
+  Action action = Action::stage;
+  SourceOptions source;
+  std::string destination;
+  Form form = Form::guess;
+  bool force = false;
+  bool verbose = false;
+  Removal removal = Removal::by_rule;
+  std::optional<ModeChange> mode;
+  std::string typed_mode;
+  std::uint64_t read_bytes = 8_MiB;
+  std::uint64_t memory_bytes = 512_MiB;
+  std::uint64_t network_bytes = 0;
+  std::optional<std::string> report;
+  Job::Settings job;
+  BindRequest bind;
+  BackendRequest backend;
+};
+
+}  // namespace datastage

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+
+#include "datastage/model/share.hpp"
+#include "datastage/sink/tree.hpp"
+#include "datastage/sys/clock.hpp"
+#include "datastage/walk/operands.hpp"
+
+namespace datastage {
+
+/// How many bytes of a buffer a range of a file takes: whole pages if the file is large.
+[[nodiscard]] inline std::uint64_t padded_size(const Entry& entry, Range bytes) {
+  return entry.is_small() ? bytes.size() : round_up(bytes.size(), page_bytes);
+}
+
+/// Reads from shared storage. Threads may share it.
+class SourceReader {
+ public:
+  SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout, Clock::time_point walk_end);
+
+  /// Reads to the start of `buffer`, which has room for padded_size() and for a large file starts on a page.
+  /// Returns the content. Throws Error if the file is no longer what the walk saw.
+  std::span<const std::byte> read(const Entry& entry, Range bytes, std::span<std::byte> buffer);
+  /// After the last read. Checks those files again whose times may not have shown a write yet.
+  void check_lagging_times(ThreadPool& threads);
+
+ private:
+  [[nodiscard]] std::shared_ptr<SourceFile> open(const Entry& entry, const std::string& path);
+
+  const Dataset& dataset_;
+  Clock::time_point walk_end_;
+  std::uint64_t call_bytes_;
+  std::mutex mutex_;
+  const Entry* last_entry_ = nullptr;
+  std::shared_ptr<SourceFile> last_file_;
+  std::set<const Entry*> unconfirmed_;
+  Clock::time_point last_unconfirmed_read_;
+};
+
+/// Reads from a node's own copy as SourceReader::read() does from the source. A short file yields less.
+[[nodiscard]] std::span<const std::byte> read_copy(const File& copy, Range bytes,
+                                                   std::span<std::byte> buffer);
+
+/// Hashes an extent of a node's own copy, from its disk and not its page cache.
+/// Calls `visit` with each block's index in the share and its digest.
+void hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
+               const std::function<void(std::uint64_t, Digest)>& visit);
+/// As hash_copy(), but stops quietly where the copy cannot be read.
+void try_hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
+                   const std::function<void(std::uint64_t, Digest)>& visit);
+
+}  // namespace datastage

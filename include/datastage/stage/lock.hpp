@@ -1,0 +1,15 @@
+#pragma once
+
+#include "datastage/job/job.hpp"
+#include "datastage/sink/workspace.hpp"
+
+namespace datastage {
+
+/// Collective over the world. Opens the workspace on every rank, having made sure that each node has its own
+/// and that no other run is using it. Waits for such a run while it makes progress.
+void claim(Job& job, Workspace& workspace);
+
+/// After a good run, before the workspace ends.
+void release(Job& job);
+
+}  // namespace datastage

@@ -1,0 +1,36 @@
+#include "datastage/engine/extras.hpp"
+
+#include "datastage/job/questions.hpp"
+
+namespace datastage {
+
+void for_each_extra(Job& job, const Manifest& entries, const Workspace& workspace,
+                    const std::function<void(std::string_view)>& visit,
+                    const std::function<void(std::string_view, const Error&)>& on_unreadable) {
+  const Target& target = workspace.target();
+  Questions unknown{*job.cluster().node_comm};
+  const auto list = [&](std::uint32_t index, TreeCursor& published) {
+    const std::string_view directory = entries[index].path();
+    if (entries[index].kind != Kind::directory) return;
+    try {
+      if (published.status(directory).value_or(Status{}).kind != Kind::directory) return;
+      const File opened = published.open(directory, O_PATH);
+      opened.list([&](std::string_view name) {
+        const std::string path = joined(directory, name);
+        if (!entries.find(path) && target.path + path != target.state) unknown.add(path);
+      });
+    } catch (const Error& error) {
+      on_unreadable(directory, error);
+    }
+  };
+  job.step([&] { for_each_published(job.threads(), workspace, entries.owned(), list); });
+
+  const auto is_mine = [&](std::uint64_t /*number*/, std::string_view path) {
+    return entries.find(path).has_value();
+  };
+  unknown.ask(job, is_mine, [&](std::string_view path, bool is_staged) {
+    if (!is_staged) visit(path);
+  });
+}
+
+}  // namespace datastage

@@ -1,0 +1,108 @@
+#include "datastage/engine/source_reader.hpp"
+
+#include <thread>
+
+#include "datastage/sys/mapping.hpp"
+
+namespace datastage {
+namespace {
+
+/// The slowest storage whose single reads still end within the timeout, in bytes per second.
+constexpr double slowest_read_rate = 64_KiB;
+/// Longer than a tick of the clock that stamps files.
+constexpr std::chrono::milliseconds fine_tick{20};
+constexpr std::chrono::milliseconds coarse_tick{1020};
+
+}  // namespace
+
+SourceReader::SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout,
+                           Clock::time_point walk_end)
+    : dataset_{dataset},
+      walk_end_{walk_end},
+      call_bytes_{
+          round_up(std::min(read_bytes, static_cast<std::uint64_t>(timeout.count() * slowest_read_rate) + 1),
+                   page_bytes)} {}
+
+// A rank's consecutive pieces are mostly of one large file, and each open is a request to a metadata server.
+std::shared_ptr<SourceFile> SourceReader::open(const Entry& entry, const std::string& path) {
+  if (entry.is_small()) return dataset_.source->open(path, Caching::buffered);
+  if (const std::lock_guard lock{mutex_}; last_entry_ == &entry) return last_file_;
+  std::shared_ptr<SourceFile> file = dataset_.source->open(path, Caching::direct);
+  std::shared_ptr<SourceFile> closed_after_unlocking = file;
+  const std::lock_guard lock{mutex_};
+  last_entry_ = &entry;
+  last_file_.swap(closed_after_unlocking);
+  return file;
+}
+
+std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, std::span<std::byte> buffer) {
+  const std::string path = source_path(dataset_.operands, entry);
+  // A write within the tick of the ctime that the walk saw leaves no trace, so the read must come after it.
+  if (entry.is_recent) {
+    std::this_thread::sleep_until(walk_end_ + (entry.has_coarse_clock ? coarse_tick : fine_tick));
+  }
+  const auto file = open(entry, path);
+  buffer = buffer.first(padded_size(entry, bytes));
+  std::size_t done = 0;
+  for (bool more = true; more && done < buffer.size();) {
+    const auto part = buffer.subspan(done, std::min(call_bytes_, buffer.size() - done));
+    const std::size_t count = file->read(part, bytes.begin + done);
+    more = count == part.size();
+    done += count;
+  }
+  require_unchanged(*file, dataset_.source->prefix() + path, entry.version.state, entry.size, bytes, done);
+  std::ranges::fill(buffer.subspan(done), std::byte{});
+  if (entry.has_lagging_times) {
+    const std::lock_guard lock{mutex_};
+    unconfirmed_.insert(&entry);
+    last_unconfirmed_read_ = Clock::now();
+  }
+  return buffer.first(done);
+}
+
+void SourceReader::check_lagging_times(ThreadPool& threads) {
+  if (unconfirmed_.empty()) return;
+  const std::vector<const Entry*> entries{unconfirmed_.begin(), unconfirmed_.end()};
+  unconfirmed_.clear();
+  std::this_thread::sleep_until(last_unconfirmed_read_ + longest_time_lag);
+  threads.for_each(entries.size(), [&](std::size_t index) {
+    const std::string path = source_path(dataset_.operands, *entries[index]);
+    const std::string location = dataset_.source->prefix() + path;
+    if (state_of(location, dataset_.source->status(path)) != entries[index]->version.state) {
+      throw changed_while_read(location);
+    }
+  });
+}
+
+std::span<const std::byte> read_copy(const File& copy, Range bytes, std::span<std::byte> buffer) {
+  return buffer.first(std::min<std::size_t>(copy.read(buffer, bytes.begin), bytes.size()));
+}
+
+void hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
+               const std::function<void(std::uint64_t, Digest)>& visit) {
+  const File copy = tree.open(share.entries[extent.entry].path(), O_RDONLY | O_DIRECT);
+  const Range whole = share.bytes_of(extent);  // Where direct I/O is refused, this gets past the cache.
+  copy.attempt("read", {}, [&](int file) {
+    return posix_fadvise(file, static_cast<off_t>(whole.begin),
+                         static_cast<off_t>(round_up(whole.size(), page_bytes)), POSIX_FADV_DONTNEED);
+  });
+  for (std::uint32_t skip = 0; skip < extent.blocks; skip += blocks_per_local_read) {
+    const Extent part = extent.slice(skip, std::min(blocks_per_local_read, extent.blocks - skip));
+    const Range bytes = share.bytes_of(part);
+    const auto buffer = thread_scratch(round_up(bytes.size(), page_bytes));
+    const std::size_t count = read_copy(copy, bytes, buffer).size();
+    for_each_block(buffer.first(bytes.size()), [&](std::size_t block, auto content) {
+      visit(part.index + block,
+            block * block_bytes + content.size() <= count ? digest_of(content) : unknown_digest);
+    });
+  }
+}
+
+void try_hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
+                   const std::function<void(std::uint64_t, Digest)>& visit) try {
+  hash_copy(tree, share, extent, visit);
+} catch (const Error&) {
+  // What cannot be read is not here.
+}
+
+}  // namespace datastage

@@ -1,0 +1,302 @@
+// Properties of the pure plan, for seeded random datasets and clusters.
+
+#include <doctest/doctest.h>
+
+#include <array>
+#include <bit>
+#include <climits>
+#include <functional>
+#include <map>
+#include <random>
+#include <set>
+
+#include "datastage/schedule/lanes.hpp"
+#include "datastage/schedule/schedule.hpp"
+
+using namespace datastage;
+
+namespace {
+
+struct PlanDice {
+  std::mt19937_64 engine;
+
+  std::uint64_t below(std::uint64_t limit) { return engine() % limit; }
+  /// Each power of two up to `most` is about as likely.
+  std::uint64_t scale(std::uint64_t most) {
+    return 1 + below(std::max<std::uint64_t>(most >> below(std::bit_width(most)), 1));
+  }
+};
+
+/// Gathers the properties that fail: millions of CHECKs would be slow, and bury the first.
+struct Breaches {
+  std::string text;
+
+  void expect(bool holds, const char* property) {
+    if (!holds && text.find(property) == std::string::npos) text.append(property).append("; ");
+  }
+};
+
+void add_plain_file(std::string& blob, std::uint64_t size) {
+  Entry{.size = size}.append_to(blob, "/" + std::to_string(blob.size()));
+}
+
+/// Files of all sizes, some on a boundary, some sparse and some with two names, among directories.
+std::string random_dataset(PlanDice& dice, int nodes) {
+  std::string blob;
+  for (std::uint64_t number = dice.scale(100); number > 0; --number) {
+    const std::string path = "/" + std::to_string(number);
+    Entry entry{.size = dice.scale(number % 16 == 1 ? 1_GiB : 8_MiB) - 1,
+                .finder = static_cast<std::int16_t>(dice.below(nodes + 1) - 1)};
+    if (dice.below(4) == 0) entry.size = round_up(entry.size + 1, block_bytes) + dice.below(3) - 1;
+    std::vector<Range> data;
+    if (!entry.is_small() && dice.below(4) == 0) {
+      entry.sparse = true;
+      entry.size += 4_GiB;
+      const std::uint64_t blocks = divide_up(entry.size, block_bytes);
+      data = {{dice.below(5), 5 + dice.below(5)}, {blocks - dice.scale(40), blocks}};
+    }
+    if (dice.below(8) == 0) entry.link_group = dice.engine() | 1U;
+    entry.append_to(blob, path, {}, data);
+    if (entry.link_group != 0) entry.append_to(blob, path + "-again", {}, data);
+    if (dice.below(8) == 0) Entry{.kind = Kind::directory}.append_to(blob, path + "-dir");
+  }
+  return blob;
+}
+
+/// The share of every lane, made as a job makes them.
+std::vector<Share> divide_among_lanes(const std::string& dataset, std::size_t lanes) {
+  std::vector<std::string> blobs(lanes);
+  std::uint64_t bytes = 0;
+  for_each_entry(dataset, [&](const Entry& entry) {
+    blobs[owning_lane(entry, lanes)] += entry.bytes();
+    bytes += entry.data_bytes();
+  });
+  std::vector<LaneOffer> offers;
+  for (const std::string& blob : blobs) offers.push_back(make_offer(Manifest{{blob}}, bytes, lanes));
+  std::vector<Share> shares;
+  for (const std::string& blob : blobs) shares.push_back(make_share(Manifest{{blob}}, offers, shares.size()));
+  return shares;
+}
+
+/// Runs of blocks come from the source, from a warm node, or are not needed. A small file has one supplier.
+std::vector<Supplier> random_suppliers(PlanDice& dice, const Share& share, int nodes) {
+  const bool cold = dice.below(3) == 0;
+  std::vector<Supplier> suppliers;
+  for (const Extent& extent : share.extents) {
+    for (std::uint64_t left = extent.blocks, run = 0; left > 0; left -= run) {
+      run = share.entries[extent.entry].is_small() ? left : dice.scale(left);
+      const std::array choices{from_source, not_needed, static_cast<Supplier>(dice.below(nodes))};
+      suppliers.insert(suppliers.end(), run, choices[cold ? 0 : dice.below(3)]);
+    }
+  }
+  return suppliers;
+}
+
+void check_chunk(const Chunk& chunk, const Share& share, const Sizing& sizing, Breaches& breaches) {
+  std::uint64_t end = 0;
+  std::uint64_t payload = 0;
+  std::uint32_t digests = 0;
+  for (const PlacedExtent& piece : chunk.pieces) {
+    const Entry& entry = share.entries[piece.extent.entry];
+    breaches.expect(piece.bytes > 0 && piece.bytes == share.bytes_of(piece.extent).size(), "piece sizes");
+    breaches.expect(piece.offset >= end && piece.first_digest == digests, "pieces do not overlap");
+    breaches.expect(!entry.is_small() || piece.bytes == entry.size || entry.size > sizing.chunk_bytes,
+                    "small files stay whole if a chunk can hold them");
+    breaches.expect(entry.is_small() || piece.offset % page_bytes == 0, "large pieces start on a page");
+    end = piece.offset + round_up(piece.bytes, entry.is_small() ? 1 : page_bytes);
+    payload += piece.bytes;
+    digests += piece.extent.blocks;
+  }
+  breaches.expect(payload > 0 && chunk.payload_bytes == payload, "chunks count their payload");
+  breaches.expect(chunk.digests_offset >= end && chunk.digest_count == digests, "digests follow the pieces");
+  breaches.expect(chunk.bytes() + 8 <= sizing.slot_bytes,
+                  "chunks fit their slots, with the transport's word");
+  breaches.expect(chunk.bytes() % sizeof(std::uint64_t) == 0, "chunks are whole words");
+}
+
+/// Calls `visit(reader, piece)` for each piece of the plan.
+void run_plan(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
+              Breaches& breaches, const std::function<void(int, const PlacedExtent&)>& visit) {
+  std::uint64_t bytes = 0;
+  Schedule schedule{share, suppliers, sizing};
+  for (Round round = schedule.next(); !round.empty(); round = schedule.next()) {
+    std::set<int> columns;
+    for (const Chunk& chunk : round) {
+      breaches.expect(chunk.reader >= 0 && chunk.reader < sizing.grid.nodes(), "readers exist");
+      breaches.expect(columns.insert(sizing.grid.column_of(chunk.reader)).second, "one chunk per column");
+      check_chunk(chunk, share, sizing, breaches);
+      bytes += chunk.payload_bytes;
+      for (const PlacedExtent& piece : chunk.pieces) visit(chunk.reader, piece);
+    }
+  }
+  breaches.expect(bytes == schedule.total_bytes(), "the total is what the rounds hold");
+}
+
+void check_claims(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
+                  Breaches& breaches) {
+  std::vector<int> claims(share.blocks);
+  run_plan(share, suppliers, sizing, breaches, [&](int reader, const PlacedExtent& piece) {
+    const Extent& whole =
+        *(std::ranges::upper_bound(share.extents, piece.extent.index, {}, &Extent::index) - 1);
+    breaches.expect(piece.extent.entry == whole.entry &&
+                        piece.extent.first_block - whole.first_block == piece.extent.index - whole.index,
+                    "pieces are where their extents are");
+    for (std::uint64_t index = piece.extent.index; index < piece.extent.index + piece.extent.blocks;
+         ++index) {
+      ++claims.at(index);
+      breaches.expect(suppliers[index] == (piece.forwarded ? reader : from_source), "suppliers supply");
+    }
+  });
+  for (std::uint64_t index = 0; index < share.blocks; ++index) {
+    breaches.expect(claims[index] == (suppliers[index] == not_needed ? 0 : 1),
+                    "needed blocks are claimed once");
+  }
+}
+
+/// Appends blocks to the ranges of a file, joining those that touch.
+void extend_ranges(std::vector<Range>& ranges, Range blocks) {
+  if (ranges.empty() || ranges.back().end != blocks.begin) ranges.push_back({blocks.begin, blocks.begin});
+  ranges.back().end = blocks.end;
+}
+
+}  // namespace
+
+TEST_CASE("plans have the same digest only if they are the same") {
+  std::string dataset;
+  add_plain_file(dataset, 40_MiB);
+  const Share share = std::move(divide_among_lanes(dataset, 1).front());
+  const Sizing sizing = size_buffers(512_MiB, 8_MiB, 4);
+  std::vector<Supplier> suppliers(share.blocks, from_source);
+  const Digest cold = Schedule{share, {}, sizing}.digest();
+  CHECK(Schedule{share, suppliers, sizing}.digest() == cold);
+  CHECK(Schedule{share, {}, size_buffers(512_MiB, 4_MiB, 4)}.digest() != cold);
+  suppliers.back() = 2;
+  CHECK(Schedule{share, suppliers, sizing}.digest() != cold);
+}
+
+TEST_CASE("plan: the lanes together carry every block of data once") {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    PlanDice dice{std::mt19937_64{seed}};
+    const std::string dataset = random_dataset(dice, 4);
+    std::map<std::string, std::vector<Range>> expected;
+    for_each_entry(dataset, [&](const Entry& entry) {
+      if (entry.path().ends_with("-again")) return;
+      entry.for_each_data_range([&](Range blocks) { expected[std::string{entry.path()}].push_back(blocks); });
+    });
+
+    std::multiset<std::pair<std::string, Range>> extents;
+    for (const Share& share : divide_among_lanes(dataset, 1 + seed % 8)) {
+      for (const Extent& extent : share.extents)
+        extents.emplace(share.entries[extent.entry].path(), extent.in_file());
+    }
+    std::map<std::string, std::vector<Range>> carried;
+    for (const auto& [path, blocks] : extents) extend_ranges(carried[path], blocks);
+    CHECK((carried == expected));
+  }
+}
+
+TEST_CASE("plan: one large file fills all lanes evenly") {
+  std::string dataset;
+  add_plain_file(dataset, 10_GiB + 1);
+  for (std::size_t lanes = 1; lanes <= 8; ++lanes) {
+    for (const Share& share : divide_among_lanes(dataset, lanes)) {
+      CHECK(share.blocks <= 10_GiB / block_bytes / lanes + 2);
+    }
+  }
+}
+
+TEST_CASE("plan: every needed block is claimed once in aligned pieces that fit") {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    PlanDice dice{std::mt19937_64{seed}};
+    const int nodes = seed % 20 == 0 ? 4096 : static_cast<int>(dice.scale(4096));
+    const Sizing sizing =
+        size_buffers(least_memory_bytes + dice.scale(64_GiB), dice.scale(most_read_bytes), nodes);
+    Breaches breaches;
+    for (const Share& share : divide_among_lanes(random_dataset(dice, nodes), 1 + seed % 8)) {
+      check_claims(share, random_suppliers(dice, share, nodes), sizing, breaches);
+    }
+    CAPTURE(seed);
+    CHECK(breaches.text == "");
+  }
+}
+
+TEST_CASE("plan: the digests of very many tiny files still fit a slot") {
+  std::string dataset;
+  for (int number = 0; number < 30'000; ++number) add_plain_file(dataset, 1 + number % 9);
+  const auto shares = divide_among_lanes(dataset, 1);
+  Breaches breaches;
+  check_claims(shares[0], std::vector(shares[0].blocks, from_source),
+               size_buffers(least_memory_bytes, 8_MiB, 1), breaches);
+  CHECK(breaches.text == "");
+}
+
+TEST_CASE("plan: the pool obeys the memory limit and fits MPI counts at any node count") {
+  Breaches breaches;
+  PlanDice dice{std::mt19937_64{1}};
+  for (int nodes = 1; nodes <= 4096; ++nodes) {
+    for (const auto& [memory, read] :
+         {std::pair{512_MiB, 8_MiB},
+          {least_memory_bytes, 8_MiB},
+          {1024_GiB, most_read_bytes},
+          {least_memory_bytes + dice.scale(64_GiB), dice.scale(most_read_bytes)}}) {
+      const Sizing sizing = size_buffers(memory, read, nodes);
+      const std::uint64_t pool_bytes = sizing.slots * sizing.slot_bytes;
+      breaches.expect(pool_bytes <= memory, "the pool obeys the limit");
+      breaches.expect(pool_bytes / sizeof(std::uint64_t) <= INT_MAX, "an int addresses every word");
+      breaches.expect(sizing.slot_bytes % page_bytes == 0, "slots start on a page");
+      breaches.expect(sizing.read_ahead_slots() >= 1 && sizing.read_ahead_slots() < sizing.slots,
+                      "there is room for the rounds in flight and a read");
+      breaches.expect(sizing.grid.nodes() == nodes, "the grid has every node");
+    }
+  }
+  CHECK(breaches.text == "");
+}
+
+TEST_CASE("plan: 2048 nodes read large files 4 MiB or more at a time") {
+  std::string dataset;
+  for (int number = 0; number < 40; ++number) add_plain_file(dataset, 1_GiB + number * 12'345'678ULL);
+  const Sizing sizing = size_buffers(512_MiB, 8_MiB, 2048);
+  Breaches breaches;
+  for (const Share& share : divide_among_lanes(dataset, 8)) {
+    std::set<int> readers;
+    std::set<std::uint64_t> extent_ends;
+    for (const Extent& extent : share.extents) extent_ends.insert(extent.index + extent.blocks);
+    std::uint64_t reads = 0;
+    run_plan(share, std::vector(share.blocks, from_source), sizing, breaches,
+             [&](int reader, const PlacedExtent& piece) {
+               breaches.expect(
+                   piece.bytes >= 4_MiB || extent_ends.contains(piece.extent.index + piece.extent.blocks),
+                   "only the end of an extent is a short read");
+               readers.insert(reader);
+               ++reads;
+             });
+    CHECK(reads <= share.blocks * block_bytes / 4_MiB + share.extents.size());
+    CHECK(readers.size() >= reads * 9 / 10);
+  }
+  CHECK(breaches.text == "");
+}
+
+TEST_CASE("plan: teams are consecutive and each has a node in every column") {
+  Breaches breaches;
+  PlanDice dice{std::mt19937_64{2}};
+  for (int trial = 0; trial < 1200; ++trial) {
+    const int max_width = 1 + trial % Grid::default_max_width;
+    const Grid grid{trial < 1024 ? 1 + trial / 32 : static_cast<int>(1 + dice.below(4096)), max_width};
+    breaches.expect(grid.width() >= 1 && grid.width() <= max_width, "the width obeys its limit");
+    breaches.expect(grid.first_of_team(0) == 0 && grid.first_of_team(grid.teams()) == grid.nodes(),
+                    "teams cover the nodes");
+    for (int team = 0; team < grid.teams(); ++team) {
+      const int first = grid.first_of_team(team);
+      const int size = grid.first_of_team(team + 1) - first;
+      breaches.expect(size == grid.width() || size == grid.width() + 1, "a team has at most one spare");
+      for (int position = 0; position < size; ++position) {
+        const int column = grid.column_of(first + position);
+        breaches.expect(grid.team_of(first + position) == team, "nodes know their team");
+        breaches.expect(position < grid.width() ? column == position : column < grid.width(),
+                        "nodes know their column");
+      }
+    }
+  }
+  CHECK(breaches.text == "");
+}
