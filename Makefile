@@ -77,11 +77,9 @@ $(BUILD)/obj/%.o: %.cpp $(BUILD)/obj/flags
 	@echo compiling $@
 	$(or $(compiler),$(CXX)) $(compile) -MMD -MP -c $< -o $@
 
-# Programs without MPI link a whole group too, so its calls into the mpi_*.cpp files are made optional.
 $(BUILD)/obj/%.o: $(BUILD)/unity/%.cpp $(BUILD)/obj/flags
 	@echo compiling $@
 	$(CXX) -iquote . $(compile) -MMD -MP -c $< -o $@
-	objcopy --wildcard --weaken-symbol '*[0-9]mpi_*' $@
 
 $(library): $(call objects,library,$(library_sources)) $(BUILD)/obj/modules
 	@mkdir -p $(@D)

@@ -45,10 +45,10 @@ Walkers choose_walkers(const Cluster& cluster) {
   const int per_node = std::clamp(most_walkers / nodes, 1, cluster.lanes);
   Walkers walkers;
   for (int rank = 0; rank < cluster.world.size(); ++rank) {
-    const int node = cluster.node_of_rank[rank];
-    const int local_rank = cluster.local_rank_of_rank[rank];
+    const int node = cluster.node_of_rank[rank].value();
+    const int local_rank = cluster.lane_of_rank[rank].value();
     if (local_rank < per_node && node < nodes) walkers.ranks.push_back(rank);
-    if (nodes > 1 && node == (cluster.node + 1) % nodes && local_rank == cluster.local_rank) {
+    if (nodes > 1 && node == (cluster.node.value() + 1) % nodes && local_rank == cluster.lane.value()) {
       walkers.confirmer = rank;
     }
   }
@@ -70,15 +70,15 @@ WalkRules walk_rules(Job& job, const Options& options, const Dataset& dataset, c
     facts = {reach_of(target), root && root->kind == Kind::directory && root->owner != geteuid(),
              !root && !has(state_name::partial) && !has(state_name::salvage)};
   });
-  WalkRules rules{
-      .links = options.source.links,
-      .mode = options.mode,
-      .trust_holes = options.action != Action::verify,
-      .reads_everything = options.action == Action::stage,
-      .reach = {Audience::Scope::nobody},
-      .finder = cluster.nodes() <= most_walkers ? static_cast<std::int16_t>(cluster.node) : Entry::no_node,
-      .host = cluster.nodes() > 1 ? escaped(cluster.hosts[cluster.node]) : "",
-      .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt};
+  WalkRules rules{.links = options.source.links,
+                  .mode = options.mode,
+                  .trust_holes = options.action != Action::verify,
+                  .reads_everything = options.action == Action::stage,
+                  .reach = {Audience::Scope::nobody},
+                  .finder = cluster.nodes() <= most_walkers ? static_cast<std::int16_t>(cluster.node.value())
+                                                            : Entry::no_node,
+                  .host = cluster.nodes() > 1 ? escaped(cluster.host()) : "",
+                  .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt};
   for (const std::string& part : cluster.gather_from_leaders(packed(facts))) {
     Unpacker{part}(facts);
     rules.reach = either(rules.reach, facts.reach);
@@ -136,17 +136,17 @@ std::vector<LaneOffer> exchange_offers(Comm& node_comm, const LaneOffer& mine) {
 
 }  // namespace
 
-Dataset find_dataset(Job& job, const Options& options) {
+Dataset find_dataset(Job& job, const Options& options, const OpenSource& open) {
   Comm& world = job.cluster().world;
   Dataset dataset;
   job.step([&] {
     if (world.rank() != 0) return;
-    dataset = open_dataset(options.source, job.threads());
+    dataset = open_dataset(options.source, job.threads(), open);
     refuse_clashes(dataset.operands);
   });
   const std::string description = world.broadcast(world.rank() == 0 ? dataset.describe() : "");
   job.step([&] {
-    if (world.rank() != 0) dataset = join_dataset(description);
+    if (world.rank() != 0) dataset = join_dataset(description, open);
   });
   require_same_operands(job, options, dataset);
   return dataset;
@@ -203,7 +203,7 @@ Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const T
   job.step([&] {
     malloc_trim(0);  // The names that the walk listed are freed, but lie in the arenas of its threads.
     owned = Manifest{std::move(blobs)};
-    for (std::uint32_t index = 0; index < owned.size() && cluster.node == 0; ++index) {
+    for (std::uint32_t index = 0; index < owned.size() && cluster.is_on_first_node(); ++index) {
       catalog.files += owned[index].kind == Kind::file ? 1 : 0;
       catalog.bytes += owned.has_content(index) ? owned[index].data_bytes() : 0;
     }

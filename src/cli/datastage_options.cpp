@@ -117,7 +117,7 @@ const Program& datastage_program() {
             "change nothing."},
            {"verify", "", "", "Compare every node's copy with the source, and change nothing."},
            {"buffer-size", "b", "SIZE", "Size of one read from the source (default 8M)."},
-           {"num-threads", "n", "N", "I/O threads per rank (default 64, fewer in very large jobs)."},
+           {"num-threads", "n", "N", "I/O threads per rank (default 64)."},
            {"memory", "", "SIZE", "Most buffer memory per rank (default 512M)."},
            {"timeout", "", "SECONDS", "Longest time without progress (default 300)."},
            {"backend", "", "mpi|nccl|auto",

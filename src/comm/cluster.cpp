@@ -1,53 +1,66 @@
 #include "datastage/comm/cluster.hpp"
 
 #include <algorithm>
-#include <unordered_map>
-
-#include "datastage/sys/environment.hpp"
-#include "datastage/sys/file.hpp"
-#include "datastage/sys/hash.hpp"
-#include "datastage/sys/pack.hpp"
-#include "datastage/sys/proc.hpp"
-#include "datastage/sys/text.hpp"
 
 namespace datastage {
+namespace {
 
-// Nodes are told apart by name and boot id: containers on different machines may share a name, and MPI's
-// shared-memory split may leave every rank alone.
-Cluster::Cluster(Comm& everyone) : world{everyone} {
-  const Digest boot = digest_of(read_attribute("/proc/sys/kernel/random/boot_id"));
-  const std::vector<std::string> identities = world.all_gather(packed(boot) + node_name());
-
-  std::unordered_map<std::string_view, int> node_of_identity;
-  std::vector<int> ranks_on;
-  for (const std::string& identity : identities) {
-    const auto [known, is_new] = node_of_identity.emplace(identity, nodes());
-    if (is_new) {
-      hosts.push_back(identity.substr(sizeof boot));
-      ranks_on.push_back(0);
-    }
-    node_of_rank.push_back(known->second);
-    local_rank_of_rank.push_back(ranks_on[known->second]++);
+std::vector<LaneId> number_within_nodes(const std::vector<NodeId>& node_of_rank, int nodes) {
+  std::vector<LaneId> next_on_node(nodes);
+  std::vector<LaneId> lane_of_rank;
+  for (const NodeId node : node_of_rank) {
+    lane_of_rank.push_back(next_on_node[node.index()]);
+    ++next_on_node[node.index()];
   }
-  node = node_of_rank[world.rank()];
-  local_rank = local_rank_of_rank[world.rank()];
-  lanes = std::ranges::min(ranks_on);
+  return lane_of_rank;
+}
 
-  std::vector<int> of_lane(nodes());
-  std::vector<int> of_node;
-  for (int rank = 0; rank < world.size(); ++rank) {
-    if (local_rank_of_rank[rank] == local_rank) of_lane[node_of_rank[rank]] = rank;
-    if (node_of_rank[rank] == node && local_rank_of_rank[rank] < lanes) of_node.push_back(rank);
+int fewest_ranks_on_a_node(const std::vector<NodeId>& node_of_rank, int nodes) {
+  std::vector<int> ranks_on_node(nodes);
+  for (const NodeId node : node_of_rank) ++ranks_on_node[node.index()];
+  return std::ranges::min(ranks_on_node);
+}
+
+std::unique_ptr<Comm> comm_of_one(Network& network, Tag tag) {
+  return std::make_unique<Comm>(network, tag, std::vector{Comm::Member{network.rank()}});
+}
+
+}  // namespace
+
+Cluster::Cluster(Network& network, Layout layout)
+    : hosts{std::move(layout.hosts)},
+      node_of_rank{std::move(layout.node_of_rank)},
+      lane_of_rank{number_within_nodes(node_of_rank, nodes())},
+      node{node_of_rank.at(network.rank().index())},
+      lane{lane_of_rank.at(network.rank().index())},
+      lanes{fewest_ranks_on_a_node(node_of_rank, nodes())},
+      world{network, Tag::world, world_tree(node_of_rank)},
+      lane_comm{has_lane() ? make_lane_comm() : comm_of_one(network, Tag::lane)},
+      node_comm{has_lane() ? make_node_comm() : comm_of_one(network, Tag::node)} {}
+
+std::unique_ptr<Comm> Cluster::make_lane_comm() const {
+  std::vector<Comm::Member> members(nodes());
+  for (WorldRank other; other.value() < world.size(); ++other) {
+    if (lane_of_rank[other.index()] != lane) continue;
+    const NodeId its_node = node_of_rank[other.index()];
+    members[its_node.index()] = {other, parent_node(its_node).value()};
   }
-  lane_comm = has_lane() && nodes() > 1 ? world.subgroup(of_lane) : solo_comm();
-  node_comm = has_lane() && lanes > 1 ? world.subgroup(of_node) : solo_comm();
+  return std::make_unique<Comm>(world.network(), Tag::lane, std::move(members));
+}
+
+std::unique_ptr<Comm> Cluster::make_node_comm() const {
+  std::vector<Comm::Member> members;
+  for (WorldRank other; std::ssize(members) < lanes; ++other) {
+    if (node_of_rank[other.index()] == node) members.push_back({.world_rank = other, .parent = 0});
+  }
+  return std::make_unique<Comm>(world.network(), Tag::node, std::move(members));
 }
 
 std::vector<std::string> Cluster::gather_from_leaders(std::string_view bytes) const {
   std::vector<std::string> by_rank = world.all_gather(is_leader() ? bytes : "");
   std::vector<std::string> by_node;
-  for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
-    if (local_rank_of_rank[rank] == 0) by_node.push_back(std::move(by_rank[rank]));
+  for (std::size_t other = 0; other < by_rank.size(); ++other) {
+    if (lane_of_rank[other] == LaneId{0}) by_node.push_back(std::move(by_rank[other]));
   }
   return by_node;
 }

@@ -28,10 +28,23 @@ void Problems::keep(std::string message) {
 void Problems::combine(Comm& comm) {
   count_ = comm.reduced(count_, Reduce::sum);
   if (count_ == 0) return;
-  std::string mine;
-  for (const std::string& message : std::exchange(first_, {})) pack(mine, message);
-  const auto gathered = comm.gather(mine);
-  for (const std::string_view message : unpack_texts(gathered)) keep(std::string{message});
+  const auto take_kept = [&] {
+    std::string messages;
+    for (const std::string& message : std::exchange(first_, {})) pack(messages, message);
+    return messages;
+  };
+  const auto keep_all = [&](std::string_view messages) {
+    for (Unpacker unpack{messages}; !unpack.empty();) {
+      std::string message;
+      unpack(message);
+      keep(std::move(message));
+    }
+  };
+  keep_all(comm.merge(take_kept(), [&](std::string& collected, std::string_view further) {
+    keep_all(collected);
+    keep_all(further);
+    collected = take_kept();
+  }));
 }
 
 std::string Problems::lines(std::string_view prefix) const {

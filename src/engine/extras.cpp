@@ -4,10 +4,10 @@
 
 namespace datastage {
 
-void for_each_extra(Job& job, const Manifest& entries, const Workspace& workspace,
-                    const std::function<void(std::string_view)>& visit,
+void for_each_extra(Job& job, const LocalCopy& copy, const std::function<void(std::string_view)>& visit,
                     const std::function<void(std::string_view, const Error&)>& on_unreadable) {
-  const Target& target = workspace.target();
+  const Manifest& entries = copy.entries();
+  const Target& target = copy.workspace().target();
   Questions unknown{*job.cluster().node_comm};
   const auto list = [&](std::uint32_t index, TreeCursor& published) {
     const std::string_view directory = entries[index].path();
@@ -23,7 +23,7 @@ void for_each_extra(Job& job, const Manifest& entries, const Workspace& workspac
       on_unreadable(directory, error);
     }
   };
-  job.step([&] { for_each_published(job.threads(), workspace, entries.owned(), list); });
+  job.step([&] { copy.for_each_owned(list); });
 
   const auto is_mine = [&](std::uint64_t /*number*/, std::string_view path) {
     return entries.find(path).has_value();

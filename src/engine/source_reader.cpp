@@ -74,35 +74,4 @@ void SourceReader::check_lagging_times(ThreadPool& threads) {
   });
 }
 
-std::span<const std::byte> read_copy(const File& copy, Range bytes, std::span<std::byte> buffer) {
-  return buffer.first(std::min<std::size_t>(copy.read(buffer, bytes.begin), bytes.size()));
-}
-
-void hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
-               const std::function<void(std::uint64_t, Digest)>& visit) {
-  const File copy = tree.open(share.entries[extent.entry].path(), O_RDONLY | O_DIRECT);
-  const Range whole = share.bytes_of(extent);  // Where direct I/O is refused, this gets past the cache.
-  copy.attempt("read", {}, [&](int file) {
-    return posix_fadvise(file, static_cast<off_t>(whole.begin),
-                         static_cast<off_t>(round_up(whole.size(), page_bytes)), POSIX_FADV_DONTNEED);
-  });
-  for (std::uint32_t skip = 0; skip < extent.blocks; skip += blocks_per_local_read) {
-    const Extent part = extent.slice(skip, std::min(blocks_per_local_read, extent.blocks - skip));
-    const Range bytes = share.bytes_of(part);
-    const auto buffer = thread_scratch(round_up(bytes.size(), page_bytes));
-    const std::size_t count = read_copy(copy, bytes, buffer).size();
-    for_each_block(buffer.first(bytes.size()), [&](std::size_t block, auto content) {
-      visit(part.index + block,
-            block * block_bytes + content.size() <= count ? digest_of(content) : unknown_digest);
-    });
-  }
-}
-
-void try_hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
-                   const std::function<void(std::uint64_t, Digest)>& visit) try {
-  hash_copy(tree, share, extent, visit);
-} catch (const Error&) {
-  // What cannot be read is not here.
-}
-
 }  // namespace datastage

@@ -12,8 +12,6 @@ using namespace std::chrono_literals;
 
 /// A longer gap between the watchdog's own ticks means that the process was suspended.
 constexpr Seconds suspension = 2s;
-/// Open MPI follows SIGTERM with SIGKILL after a second, so a rank cannot wait long for the others.
-constexpr Seconds limit_after_signal = 500ms;
 
 std::atomic<int> caught_signal{0};
 
@@ -28,22 +26,32 @@ void catch_signals() {
 
 }  // namespace
 
-Watchdog::Watchdog(Seconds limit, std::function<void()> bite) : limit_{limit} {
+Watchdog::Watchdog(Seconds limit, Seconds limit_after_signal, std::function<void()> on_expiry)
+    : limit_{limit}, limit_after_signal_{limit_after_signal} {
   catch_signals();
-  start_thread([this, bite = std::move(bite)] {
-    for (bool signalled = false; hunger() < this->limit() || (signal() && !signalled);) {
-      if (signal() && !std::exchange(signalled, true)) feed();  // Time for a roll call.
-      std::this_thread::sleep_for(50ms);
-      if (since(ticked_) > suspension) resumed_ = Clock::now();
-      ticked_ = Clock::now();
-    }
-    bite();
+  start_thread([this, on_expiry = std::move(on_expiry)] {
+    wait_for_expiry();
+    on_expiry();
   }).detach();
 }
 
-Seconds Watchdog::limit() const { return signal() ? limit_after_signal : limit_.load(); }
+void Watchdog::wait_for_expiry() {
+  bool has_seen_signal = false;
+  while (true) {
+    const bool has_expired = silence() >= limit();
+    if (signal() && !has_seen_signal) {
+      has_seen_signal = true;
+      feed();  // The shorter limit counts from now, which leaves time for a roll call.
+    } else if (has_expired) {
+      return;
+    }
+    std::this_thread::sleep_for(50ms);
+    if (since(ticked_) > suspension) resumed_ = Clock::now();
+    ticked_ = Clock::now();
+  }
+}
 
-Seconds Watchdog::discounted(Seconds age) const {
+Seconds Watchdog::running_time(Seconds age) const {
   return since(ticked_) > suspension ? Seconds{} : std::min(age, since(resumed_));
 }
 

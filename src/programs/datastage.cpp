@@ -5,6 +5,7 @@
 
 #include "datastage/catalog/consistency.hpp"
 #include "datastage/cli/datastage_options.hpp"
+#include "datastage/launch/process.hpp"
 #include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
 #include "datastage/sys/environment.hpp"
@@ -21,7 +22,7 @@ namespace {
 void require_one_job(const Cluster& cluster, bool launched_first) {
   const int launched = launched_ranks().value_or(1);
   if (cluster.world.size() > 1 || launched == 1) return;
-  if (!launched_first) {  // The first speaks for all, and needs a moment before an exit ends the job.
+  if (!launched_first) {  // Only the first process says why, and needs a moment before an exit ends the job.
     std::this_thread::sleep_for(std::chrono::seconds{2});
     std::_Exit(static_cast<int>(Exit::usage));
   }
@@ -49,80 +50,99 @@ void warn_of_likely_slips(const Job& job, const Options& options) {
 std::string done_line(const Job& job, const Options& options, const RunStats& stats) {
   if (options.action == Action::check_binding) return {};  // Its verdict is the last line.
   const bool is_dry = options.action == Action::dry_run;
-  const double seconds = job.elapsed().count();
+  const double seconds = job.clock().elapsed().count();
   const double rate = is_dry ? 0 : static_cast<double>(stats.moved_bytes) / seconds;
   return fmt::format("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n",
                      stats.files, seconds, rate / 1e9, stats.bytes, stats.moved_bytes, job.cluster().nodes(),
                      job.cluster().lanes, is_dry ? " dry-run" : "");
 }
 
-Exit act(Job& job, const Options& options, const Binding& binding, RunStats& stats) {
-  switch (options.action) {
-    case Action::stage: stage(job, options, binding, stats); break;
-    case Action::dry_run: dry_run(job, options, stats); break;
-    case Action::network_only: network_only(job, options, binding, stats); break;
-    case Action::verify: return verify(job, options, stats) ? Exit::ok : Exit::differs;
-    case Action::check_binding: return check_binding(job, options, binding, stats);
+Exit act(Engine& engine) {
+  switch (engine.options().action) {
+    case Action::stage: stage(engine); break;
+    case Action::dry_run: dry_run(engine); break;
+    case Action::network_only: network_only(engine); break;
+    case Action::verify: return verify(engine) ? Exit::ok : Exit::differs;
+    case Action::check_binding: return check_binding(engine);
   }
   return Exit::ok;
 }
 
-int run_datastage(const std::vector<std::string>& argv) try {
-  // A fixed threshold makes malloc give large blocks back, so the walk's buffers do not outlast the walk.
-  mallopt(M_MMAP_THRESHOLD, 128_KiB);
-
-  // A mistake is held back until the ranks can talk, so that it is reported once and not by each.
-  std::exception_ptr mistake;
+/// What a process settles alone, before MPI starts.
+struct Setup {
   Options options;
   Binding binding;
   Allowance allowance;
+  /// It is held back until the ranks can talk, so that it is reported once and not by each.
+  std::exception_ptr mistake;
+};
+
+[[noreturn]] void run_job(Setup& setup) {
+  Options& options = setup.options;
+  const bool launched_first = launched_rank() == 0;
+  const auto start_library = [&](Library::Observer observer) -> std::unique_ptr<Library> {
+    if (!under_launcher()) return std::make_unique<NoLibrary>();
+    return mpi_library(std::move(observer),
+                       {.chosen = !setup.binding.nics.empty(), .rdma = setup.binding.rdma});
+  };
+  Process process{options.job, start_library};
+  Job& job = process.job();
+  Engine engine{job, options, setup.binding, {.connect_peers = mpi_transport}};
+  Recorder recorder{engine};
+  process.before_exit(std::bind_front(&Recorder::before_exit, &recorder));
+
+  const Outcome outcome = job.run([&] {
+    recorder.begin();
+    job.step([&] {
+      if (setup.mistake) std::rethrow_exception(setup.mistake);
+      require_one_job(job.cluster(), launched_first);
+    });
+    require_same_options(job, options);
+    // All ranks must cut their buffers alike.
+    const std::uint64_t memory_bytes = std::min(options.memory_bytes, setup.allowance.buffer_bytes);
+    options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
+    warn_of_likely_slips(job, options);
+    const Exit status = act(engine);
+    recorder.end(status, status == Exit::ok ? done_line(job, options, engine.stats()) : "");
+    return status;
+  });
+  process.end_together(outcome);
+}
+
+int run_datastage(const std::vector<std::string>& argv) {
+  // A fixed threshold makes malloc give large blocks back, so the walk's buffers do not outlast the walk.
+  mallopt(M_MMAP_THRESHOLD, 128_KiB);
+  Setup setup;
   try {
     const Arguments arguments{datastage_program(), argv};
     if (const auto& answer = arguments.answer()) {
       print(*answer);
       return 0;
     }
-    options.report = arguments.text("report");  // A mistake in another option is reported there too.
-    options = datastage_options(arguments);
-    allowance = adapt_to_limits();
-    options.job.most_threads = allowance.threads;
-    binding = bind_self(options.bind);
+    setup.options.report = arguments.text("report");  // A mistake in another option is reported there too.
+    setup.options = datastage_options(arguments);
+    setup.allowance = adapt_to_limits();
+    setup.options.job.most_threads = setup.allowance.threads;
+    setup.binding = bind_self(setup.options.bind);
   } catch (const std::exception& error) {
-    if (!under_launcher() && !options.report) return report_fatal("datastage", error);
-    mistake = std::current_exception();
+    if (!under_launcher() && !setup.options.report) throw;
+    setup.mistake = std::current_exception();
   }
+  run_job(setup);
+}
 
-  const bool launched_first = launched_rank() == 0;
-  Job job{
-      options.job, [&](Watchdog& watchdog) {
-        return under_launcher() ? mpi_world(watchdog, {!binding.nics.empty(), binding.rdma}) : solo_world();
-      }};
-  RunStats stats;
-  Recorder recorder{job, options, binding, stats};
-  job.run([&] {
-    recorder.begin();
-    job.step([&] {
-      if (mistake) std::rethrow_exception(mistake);
-      require_one_job(job.cluster(), launched_first);
-    });
-    require_same_options(job, options);
-    // All ranks must cut their buffers alike.
-    const std::uint64_t memory_bytes = std::min(options.memory_bytes, allowance.buffer_bytes);
-    options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
-    warn_of_likely_slips(job, options);
-    const Exit status = act(job, options, binding, stats);
-    recorder.end(status, status == Exit::ok ? done_line(job, options, stats) : "");
-    return status;
-  });
-} catch (const std::exception& error) {
-  return report_fatal("datastage", error);
+/// Runs after MPI's exit handlers, and keeps destructors away from what other threads may still be using.
+void exit_at_once(int status, void* /*unused*/) {
+  std::fflush(stdout);
+  std::_Exit(status);
 }
 
 }  // namespace
 }  // namespace datastage
 
-int main(int argc, char** argv) {
-  // Runs after MPI's exit handlers, and keeps destructors away from what other threads may still be using.
-  on_exit([](int status, void* /*unused*/) { std::fflush(stdout), std::_Exit(status); }, nullptr);
+int main(int argc, char** argv) try {
+  on_exit(datastage::exit_at_once, nullptr);
   return datastage::run_datastage({argv, argv + argc});
+} catch (const std::exception& error) {
+  return datastage::report_fatal("datastage", error);
 }

@@ -44,22 +44,16 @@ void refuse_to_overwrite_other_file(const std::string& path, const Status& statu
 
 }  // namespace
 
-Recorder::Recorder(Job& job, const Options& options, const Binding& binding, const RunStats& stats)
-    : job_{job}, options_{options}, binding_{binding}, stats_{stats} {}
-
 void Recorder::begin() {
   const Cluster& cluster = job_.cluster();
   const bool first = cluster.world.rank() == 0;
   const bool moves_data = options_.action == Action::stage || options_.action == Action::network_only;
   // Rank 0 decides, since ranks may have been given different options.
-  std::array<std::uint64_t, 2> wishes{first && options_.report,
-                                      first && moves_data && !options_.job.quiet && cluster.nodes() > 1};
-  cluster.world.reduce(wishes, Reduce::max);
-  wants_report_ = wishes[0] != 0;
-  wants_summary_ = wishes[1] != 0;
+  wants_report_ = cluster.world.any(first && options_.report);
+  wants_summary_ = cluster.world.any(first && moves_data && !options_.job.quiet && cluster.nodes() > 1);
   if (cluster.is_leader() && (wants_report_ || wants_summary_)) {
     sampler_.emplace(counters_for(binding_.ports),
-                     Clock::now() - std::chrono::duration_cast<Clock::duration>(job_.elapsed()),
+                     Clock::now() - std::chrono::duration_cast<Clock::duration>(job_.clock().elapsed()),
                      wants_report_ ? std::clamp(8192 / cluster.nodes(), 16, 256) : 2);
   }
   if (!wants_report_) return;
@@ -71,10 +65,13 @@ void Recorder::begin() {
     is_report_a_stream_ = status && status->kind == Kind::special;
     if (!is_report_a_stream_) write(draft());
   });
-  job_.on_end([this](const Outcome& outcome, bool together) {
-    const Report report = conclude(outcome, together);
-    if (job_.cluster().world.rank() == 0 && !is_report_final_) write_or_warn(report);
-  });
+  is_report_due_ = true;
+}
+
+void Recorder::before_exit(const Outcome& outcome, bool together) {
+  if (!is_report_due_) return;
+  const Report report = conclude(outcome, together);
+  if (job_.cluster().world.is_root() && !is_report_final_) write_or_warn(report);
 }
 
 void Recorder::end(Exit status, const std::string& last_line) {
@@ -85,7 +82,7 @@ void Recorder::end(Exit status, const std::string& last_line) {
     if (wants_report_) write_or_warn(report);
     print((wants_summary_ ? summary_text(report) : "") + last_line);
   });
-  job_.on_end({});
+  is_report_due_ = false;
 }
 
 Testimony Recorder::own_testimony() {
@@ -95,8 +92,8 @@ Testimony Recorder::own_testimony() {
       {.host = escaped(node_name()),
        .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
        .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
-       .source_bytes = stats_.volume.from_source,
-       .written_bytes = stats_.volume.written,
+       .source_bytes = stats_.counts.from_source,
+       .written_bytes = stats_.counts.written,
        .waits = stats_.waits},
       {{binding_.nics, format_ids(binding_.cpus), binding_.place.numa,
         std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
@@ -122,8 +119,8 @@ Report Recorder::draft() const {
           .files = stats_.files,
           .bytes = stats_.bytes,
           .moved_bytes = stats_.moved_bytes,
-          .seconds = job_.elapsed().count(),
-          .phases = job_.phases()};
+          .seconds = job_.clock().elapsed().count(),
+          .phases = job_.clock().phases()};
 }
 
 Report Recorder::conclude(const Outcome& outcome, bool together) {

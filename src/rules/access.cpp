@@ -8,12 +8,10 @@
 namespace datastage {
 namespace {
 
-constexpr unsigned group_and_others = S_IRWXG | S_IRWXO;
-
 unsigned group_rights(unsigned mode) { return mode >> 3U & S_IRWXO; }
 
 std::uint16_t with_rights(unsigned mode, unsigned of_group, unsigned of_others) {
-  return static_cast<std::uint16_t>((mode & ~group_and_others) | of_group << 3U | of_others);
+  return static_cast<std::uint16_t>((mode & ~others_rights) | of_group << 3U | of_others);
 }
 
 }  // namespace

@@ -9,8 +9,8 @@ namespace {
 constexpr std::uint64_t large_files_per_lane = 4096;
 
 void carry(Share& share, std::uint32_t entry, Range blocks) {
-  for (std::uint64_t first = blocks.begin; first < blocks.end; first += stripe_blocks) {
-    const auto count = static_cast<std::uint32_t>(std::min(stripe_blocks, blocks.end - first));
+  for (std::uint64_t first = blocks.begin; first < blocks.end; first += longest_extent_blocks) {
+    const auto count = static_cast<std::uint32_t>(std::min(longest_extent_blocks, blocks.end - first));
     share.extents.push_back({entry, count, first, share.blocks});
     share.blocks += count;
   }
@@ -28,7 +28,7 @@ void deal_stripes(Share& share, std::vector<std::uint64_t> loads, std::size_t la
       while (rest.size() > 0) {
         const auto lightest = std::ranges::min_element(loads);
         const std::uint64_t room = divide_up(fair - *lightest, block_bytes);
-        const Range stripe{rest.begin, rest.begin + std::min({room, stripe_blocks, rest.size()})};
+        const Range stripe{rest.begin, rest.begin + std::min({room, longest_extent_blocks, rest.size()})};
         if (&*lightest == &loads[lane]) carry(share, index, stripe);
         *lightest += entry.bytes_of(stripe).size();
         rest.begin = stripe.end;

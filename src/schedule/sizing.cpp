@@ -15,9 +15,10 @@ bool leaves_room_to_read_ahead(const Sizing& sizing) {
 }  // namespace
 
 Sizing with_chunks_of(std::uint64_t chunk_bytes, std::uint64_t memory_bytes, Grid grid) {
-  // A piece has less than one digest more than it has whole blocks, which leaves the transport its word.
-  const std::uint64_t digests = most_pieces_per_chunk + chunk_bytes / block_bytes;
-  const std::uint64_t slot_bytes = chunk_bytes + round_up(digests * sizeof(Digest), page_bytes);
+  // Each extent may end in a short block.
+  const std::uint64_t digests = most_extents_per_chunk + chunk_bytes / block_bytes;
+  const std::uint64_t slot_bytes =
+      chunk_bytes + round_up(digests * sizeof(Digest) + transport_trailer_bytes, page_bytes);
   return {grid, chunk_bytes, slot_bytes, std::min(memory_bytes, most_pool_bytes) / slot_bytes};
 }
 

@@ -58,26 +58,28 @@ Room room_taken_by(const Place& tree) {
   return room;
 }
 
-void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes) {
-  const auto refuse = [&](std::string_view why) {
-    return Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), why), ENOSPC};
-  };
+std::optional<std::string> lack_of_room(const File& directory, Room needed, std::uint64_t buffer_bytes) {
   // A file system that reports a total of 0 has no fixed limit.
   const struct statfs facts = directory.file_system();
   if (const std::uint64_t free = facts.f_bavail * facts.f_frsize; facts.f_blocks > 0 && free < needed.bytes) {
-    throw refuse(fmt::format("not enough space; it needs {} bytes more ({}), and {} are free", needed.bytes,
-                             format_size(needed.bytes), free));
+    return fmt::format("not enough space; it needs {} bytes more ({}), and {} are free", needed.bytes,
+                       format_size(needed.bytes), free);
   }
   if (facts.f_files > 0 && facts.f_ffree < needed.inodes) {
-    throw refuse(
-        fmt::format("not enough inodes; it needs {} more, and {} are free", needed.inodes, facts.f_ffree));
+    return fmt::format("not enough inodes; it needs {} more, and {} are free", needed.inodes, facts.f_ffree);
   }
-  if (!lives_in_memory(directory) || needed.bytes == 0) return;
-  if (const std::uint64_t headroom = memory_headroom(); headroom < needed.bytes + buffer_bytes) {
-    throw refuse(
-        fmt::format("a tmpfs counts against the job's memory limit, which leaves {} bytes; the files "
-                    "need {} and the buffers (--memory) {}",
-                    headroom, format_size(needed.bytes), format_size(buffer_bytes)));
+  if (!lives_in_memory(directory) || needed.bytes == 0) return std::nullopt;
+  const std::uint64_t headroom = memory_headroom();
+  if (headroom >= needed.bytes + buffer_bytes) return std::nullopt;
+  return fmt::format(
+      "a tmpfs counts against the job's memory limit, which leaves {} bytes; the files "
+      "need {} and the buffers (--memory) {}",
+      headroom, format_size(needed.bytes), format_size(buffer_bytes));
+}
+
+void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes) {
+  if (const auto why = lack_of_room(directory, needed, buffer_bytes)) {
+    throw Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), *why), ENOSPC};
   }
 }
 

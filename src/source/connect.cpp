@@ -25,12 +25,9 @@ std::optional<std::string> misread_path(const std::string& typed) {
                           : "datastage takes no HOST: or URL, but paths that each node sees";
 }
 
-std::unique_ptr<Source> connect(const std::string& prefix) {
-  return is_daos_uri(prefix) ? connect_daos(parse_daos_uri(prefix)) : posix_source();
-}
-
-std::unique_ptr<Source> join(const std::string& prefix, const std::string& ticket) {
-  return is_daos_uri(prefix) ? join_daos(parse_daos_uri(prefix), ticket) : posix_source();
+std::unique_ptr<Source> open_source(const std::string& prefix, const std::optional<std::string>& ticket) {
+  if (!is_daos_uri(prefix)) return posix_source();
+  return ticket ? join_daos(parse_daos_uri(prefix), *ticket) : connect_daos(parse_daos_uri(prefix));
 }
 
 }  // namespace datastage

@@ -12,7 +12,8 @@ namespace {
 /// Relates rows to the operands of this run.
 class Origins {
  public:
-  explicit Origins(const Staging& staging) : catalog_{staging.catalog}, operands_{staging.dataset.operands} {
+  explicit Origins(const Workload& workload)
+      : catalog_{workload.catalog}, operands_{workload.dataset.operands} {
     for (std::uint32_t index = 0; index < operands_.size(); ++index) {
       by_place_.emplace(operands_[index].staged, index);
     }
@@ -64,10 +65,10 @@ WalkPath unpack_spot(std::string_view question) {
 
 }  // namespace
 
-void find_absences(const Staging& staging, std::vector<Leftover>& leftovers) {
-  const Cluster& cluster = staging.job.cluster();
-  const Origins origins{staging};
-  const bool may_remove = fate_of(Absence::dropped, staging.options.removal, cluster.nodes()) == Fate::remove;
+void find_absences(Job& job, const Workload& workload, Removal removal, std::vector<Leftover>& leftovers) {
+  const Cluster& cluster = job.cluster();
+  const Origins origins{workload};
+  const bool may_remove = fate_of(Absence::dropped, removal, cluster.nodes()) == Fate::remove;
   Questions questions{*cluster.lane_comm};
   for (Leftover& leftover : leftovers) {
     const auto origin = origins.trace(leftover);
@@ -84,12 +85,12 @@ void find_absences(const Staging& staging, std::vector<Leftover>& leftovers) {
   if (std::ranges::find(digests, digests[node]) != digests.begin() + cluster.lane_comm->rank())
     questions.clear();
 
-  const TreeMap map{staging.dataset.operands, *staging.catalog.selection};
+  const TreeMap map{workload.dataset.operands, *workload.catalog.selection};
   const auto look_up = [&](std::uint64_t number, std::string_view question) {
     const bool is_asked = number % digests.size() == node || (number + 1) % digests.size() == node;
-    return is_asked && is_in_source(*staging.dataset.source, map, unpack_spot(question));
+    return is_asked && is_in_source(*workload.dataset.source, map, unpack_spot(question));
   };
-  questions.ask(staging.job, look_up, [&](std::string_view question, bool is_there) {
+  questions.ask(job, look_up, [&](std::string_view question, bool is_there) {
     if (!is_there) return;
     const std::string path = unpack_spot(question).staged;
     const auto leftover = std::ranges::lower_bound(leftovers, path, {}, &Leftover::path);

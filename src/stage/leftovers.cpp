@@ -12,13 +12,6 @@ std::string_view why_absent(const Leftover& leftover) {
                                               : "which this run does not stage";
 }
 
-/// Collective over `node_comm`.
-FileCount sum_over(Comm& node_comm, FileCount own) {
-  std::array sums{own.files, own.bytes};
-  node_comm.reduce(sums, Reduce::sum);
-  return {.files = sums.front(), .bytes = sums.back()};
-}
-
 }  // namespace
 
 void Leftovers::add_candidate(const Row& row, std::string_view path) {
@@ -27,58 +20,56 @@ void Leftovers::add_candidate(const Row& row, std::string_view path) {
 
 void Leftovers::check_candidates() {
   // A source may lie inside its copy, and is then the user's, whoever wrote it.
-  const Target& target = staging_.workspace.target();
+  const Target& target = store_.workspace().target();
   std::vector<std::string_view> sources;
-  for (const Operand& operand : staging_.dataset.operands) {
+  for (const Operand& operand : workload_.dataset.operands) {
     const auto inside = below(target.path, operand.real);
-    if (inside && staging_.dataset.source->prefix().empty()) sources.push_back(*inside);
+    if (inside && workload_.dataset.source->prefix().empty()) sources.push_back(*inside);
   }
 
   std::ranges::stable_sort(leftovers_, {}, &Leftover::path);
   const auto check = [&](std::uint32_t index, TreeCursor& published) {
     Leftover& leftover = leftovers_[index];
     const auto holds_it = [&](std::string_view source) { return below(source, leftover.path).has_value(); };
-    const bool holds_the_operands = leftover.path.empty() && staging_.dataset.operands.size() > 1;
+    const bool holds_the_operands = leftover.path.empty() && workload_.dataset.operands.size() > 1;
     leftover.is_gone =
         holds_the_operands || std::ranges::any_of(sources, holds_it) || !leftover.check(published);
   };
-  for_each_published(staging_.job.threads(), staging_.workspace, leftovers_.size(), check);
+  store_.for_each(leftovers_.size(), check);
   std::erase_if(leftovers_, std::mem_fn(&Leftover::is_gone));
   const auto same_path = [](const Leftover& left, const Leftover& right) { return left.path == right.path; };
   leftovers_.erase(std::unique(leftovers_.begin(), leftovers_.end(), same_path), leftovers_.end());
 }
 
 void Leftovers::decide(FileCount still_staged) {
-  Job& job = staging_.job;
-  const Cluster& cluster = job.cluster();
-  if (staging_.options.removal == Removal::all && staging_.catalog.files == 0) {
-    job.refuse({Exit::source, fmt::format("{} has no files, so --delete would empty the copy; is it mounted?",
-                                          quote(staging_.dataset.operands.front().typed))});
+  const Cluster& cluster = job_.cluster();
+  if (removal_ == Removal::all && workload_.catalog.files == 0) {
+    job_.refuse(
+        {Exit::source, fmt::format("{} has no files, so --delete would empty the copy; is it mounted?",
+                                   quote(workload_.dataset.operands.front().typed))});
   }
-  any_in_job_ = cluster.world.reduced(leftovers_.size() + obstacles_.of_this_lane().size(), Reduce::sum) > 0;
+  any_in_job_ = cluster.world.any(!leftovers_.empty() || !obstacles_.of_this_lane().empty());
   if (!any_in_job_) return;
 
   obstacles_.account_for(leftovers_);
-  find_absences(staging_, leftovers_);
-  const Removal removal = staging_.options.removal;
+  find_absences(job_, workload_, removal_, leftovers_);
   FileCount tree = still_staged;
   FileCount doomed_by_rule;
   for (Leftover& leftover : leftovers_) {
     leftover.fate =
-        leftover.is_overwritten ? Fate::remove : fate_of(leftover.absence, removal, cluster.nodes());
+        leftover.is_overwritten ? Fate::remove : fate_of(leftover.absence, removal_, cluster.nodes());
     if (leftover.row.kind != Kind::file) continue;
     tree.add(leftover.row.size);
-    if (removal == Removal::by_rule && leftover.is_to_be_removed()) doomed_by_rule.add(leftover.row.size);
+    if (removal_ == Removal::by_rule && leftover.is_to_be_removed()) doomed_by_rule.add(leftover.row.size);
   }
-  tree = sum_over(*cluster.node_comm, tree);
-  doomed_by_rule = sum_over(*cluster.node_comm, doomed_by_rule);
+  Comm& node_comm = *cluster.node_comm;
+  node_comm.add_up({&tree.files, &tree.bytes, &doomed_by_rule.files, &doomed_by_rule.bytes});
 
-  // One lane speaks for the node.
+  // Of a node's lanes that refuse, the first gives the reason.
   const std::optional<Error> refusal = find_refusal(tree, doomed_by_rule);
-  const std::uint64_t speaker =
-      cluster.node_comm->reduced(refusal ? cluster.local_rank : cluster.lanes, Reduce::min);
-  job.step([&] {
-    if (refusal && std::cmp_equal(speaker, cluster.local_rank)) throw Error{*refusal};
+  const std::uint64_t first = node_comm.reduced(refusal ? node_comm.rank() : node_comm.size(), Reduce::min);
+  job_.step([&] {
+    if (refusal && std::cmp_equal(first, node_comm.rank())) throw Error{*refusal};
   });
 }
 
@@ -88,13 +79,13 @@ std::optional<Error> Leftovers::find_refusal(FileCount tree, FileCount doomed) c
       return Error{Exit::usage,
                    fmt::format("{} holds the copy of another source, with entries that this one "
                                "lacks, such as {}; add --delete to replace it, or --keep to merge",
-                               staging_.shown(""), staging_.shown(leftover.path))};
+                               store_.shown(""), store_.shown(leftover.path))};
     }
     if (leftover.fate == Fate::keep && leftover.is_in_the_way) {
       return Error{Exit::usage,
                    fmt::format("cannot overwrite a directory with a non-directory: it holds {} from "
                                "an earlier run; add --delete to remove that",
-                               staging_.shown(leftover.path))};
+                               store_.shown(leftover.path))};
     }
   }
   if (!is_most_of(tree, doomed)) return std::nullopt;
@@ -102,12 +93,13 @@ std::optional<Error> Leftovers::find_refusal(FileCount tree, FileCount doomed) c
       Exit::source,
       fmt::format("the source has lost most of what {} holds: {} of {} files, and {} of {}; if it is "
                   "mounted and that is meant, add --delete to remove them, or --keep",
-                  staging_.shown(""), doomed.files, tree.files, format_size(doomed.bytes),
+                  store_.shown(""), doomed.files, tree.files, format_size(doomed.bytes),
                   format_size(tree.bytes))};
 }
 
-Room Leftovers::room_to_be_freed() const {
+Room Leftovers::removable_early() const {
   Room room;
+  if (removal_ != Removal::all) return room;
   for (const Leftover& leftover : leftovers_) {
     if (leftover.fate != Fate::remove || leftover.found.kind != Kind::file || leftover.found.names > 1) {
       continue;
@@ -124,9 +116,7 @@ void Leftovers::remove(bool on_this_node) {
     const auto visit_doomed = [&](std::uint32_t index, TreeCursor& published) {
       if (on_this_node && leftovers_[index].fate == Fate::remove) visit(leftovers_[index], published);
     };
-    staging_.job.step([&] {
-      for_each_published(staging_.job.threads(), staging_.workspace, leftovers_.size(), visit_doomed);
-    });
+    job_.step([&] { store_.for_each(leftovers_.size(), visit_doomed); });
   };
   for_each_doomed([](const Leftover& leftover, TreeCursor& published) {
     const auto status = published.status(leftover.path);
@@ -140,41 +130,39 @@ void Leftovers::remove(bool on_this_node) {
 
   const std::string lines = lines_about([&](const Leftover& leftover) {
     if (!leftover.is_gone || leftover.is_overwritten) return std::string{};
-    return fmt::format("removed {}, {}", staging_.shown(leftover.path), why_absent(leftover));
+    return fmt::format("removed {}, {}", store_.shown(leftover.path), why_absent(leftover));
   });
-  if (!lines.empty() && staging_.job.cluster().world.rank() == 0) say(lines);
+  if (!lines.empty() && job_.cluster().world.rank() == 0) say(lines);
   std::erase_if(leftovers_, std::mem_fn(&Leftover::is_gone));
 }
 
-// A directory must be empty first, and what it holds is spread over all lanes. So one rank removes them.
+// A directory must be empty first, and what it holds is spread over all lanes. So they go level by level.
 void Leftovers::remove_directories(bool on_this_node) {
-  std::string mine;
+  std::map<std::uint64_t, std::vector<std::string_view>> by_depth;  // The root has depth 1.
   for (const Leftover& leftover : leftovers_) {
     if (on_this_node && leftover.is_to_be_removed() && leftover.row.kind == Kind::directory) {
-      pack(mine, leftover.path);
+      by_depth[1 + std::ranges::count(leftover.path, '/')].push_back(leftover.path);
     }
   }
-  const std::vector<std::string> parts = staging_.job.cluster().node_comm->gather(mine);
-  staging_.job.step([&] {
-    if (!staging_.job.cluster().is_leader()) return;
-    std::vector<std::string_view> paths = unpack_texts(parts);
-    std::ranges::sort(paths, std::greater{});
-    TreeCursor published = staging_.workspace.published();
-    for (const std::string_view path : paths) {
-      if (published.status(path).value_or(Status{}).kind == Kind::directory) {
-        remove_entry(published.at(path), Kind::directory);
-      }
-    }
-  });
+  const auto own_deepest = [&] { return by_depth.empty() ? 0 : by_depth.rbegin()->first; };
+  while (const std::uint64_t depth = job_.cluster().world.reduced(own_deepest(), Reduce::max)) {
+    const std::vector<std::string_view>& paths = by_depth[depth];
+    const auto remove_if_empty = [&](std::uint32_t index, TreeCursor& published) {
+      const bool is_directory = published.status(paths[index]).value_or(Status{}).kind == Kind::directory;
+      if (is_directory) remove_entry(published.at(paths[index]), Kind::directory);
+    };
+    job_.step([&] { store_.for_each(paths.size(), remove_if_empty); });
+    by_depth.erase(depth);
+  }
 }
 
 // Directories are left out: whether one goes depends on what stays in it.
-void Leftovers::foretell() const {
+void Leftovers::name_doomed() const {
   const std::string lines = lines_about([&](const Leftover& leftover) {
     if (!leftover.is_to_be_removed() || leftover.row.kind == Kind::directory) return std::string{};
-    return fmt::format("would remove {}, {}", staging_.shown(leftover.path), why_absent(leftover));
+    return fmt::format("would remove {}, {}", store_.shown(leftover.path), why_absent(leftover));
   });
-  if (!lines.empty()) staging_.job.inform(lines);
+  if (!lines.empty()) job_.inform(lines);
 }
 
 void Leftovers::name_kept() const {
@@ -183,21 +171,21 @@ void Leftovers::name_kept() const {
         leftover.row.kind == Kind::directory) {
       return std::string{};
     }
-    return fmt::format("kept {} from an earlier run; --delete removes it", staging_.shown(leftover.path));
+    return fmt::format("kept {} from an earlier run; --delete removes it", store_.shown(leftover.path));
   });
-  if (!lines.empty()) staging_.job.inform(lines);
+  if (!lines.empty()) job_.inform(lines);
 }
 
 std::string Leftovers::lines_about(const std::function<std::string(const Leftover&)>& line_for) const {
   if (!any_in_job_) return {};
-  const Cluster& cluster = staging_.job.cluster();
+  const Cluster& cluster = job_.cluster();
   Problems lines;
   for (const Leftover& leftover : leftovers_) {
     if (std::string line = line_for(leftover); !line.empty()) lines.add(std::move(line));
   }
-  const std::uint64_t speaker =
-      cluster.world.reduced(lines.count() > 0 ? cluster.node : cluster.nodes(), Reduce::min);
-  if (std::cmp_not_equal(speaker, cluster.node)) lines.clear();
+  const int node = cluster.node.value();
+  const std::uint64_t first = cluster.world.reduced(lines.count() > 0 ? node : cluster.nodes(), Reduce::min);
+  if (std::cmp_not_equal(first, node)) lines.clear();
   lines.combine(cluster.world);
   return lines.count() > 0 ? lines.lines("datastage: ") : "";
 }

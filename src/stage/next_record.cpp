@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "datastage/engine/striped_files.hpp"
 #include "datastage/sys/assert.hpp"
 
 namespace datastage {
@@ -17,12 +18,10 @@ class BlockWriter {
     unwritten_.push_back(block);
     if (std::span{unwritten_}.size_bytes() >= 1_MiB) flush();
   }
-  void add(const Staging& staging, const Extent& extent) {
-    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
-      add({staging.entries()[extent.entry].version, extent.first_block + block,
-           staging.holdings.digests[extent.index + block]});
-    }
+  void add(const BlockMap& blocks, const Extent& extent) {
+    for (std::uint32_t nth = 0; nth < extent.blocks; ++nth) add(blocks.for_log(extent, nth));
   }
+
   void flush() { log_.append(std::exchange(unwritten_, {})); }
 
  private:
@@ -32,61 +31,57 @@ class BlockWriter {
 
 }  // namespace
 
-NextRecord::NextRecord(const Staging& staging, const PartialTree& partial)
-    : staging_{staging}, partial_{partial}, contents_(staging.entries().size()) {
-  const Share& share = staging.share();
-  std::vector<std::uint8_t> has_gaps(share.entries.size());
+NextRecord::NextRecord(const Cluster& cluster, const Workload& workload, const Store& store,
+                       const PartialTree& partial)
+    : cluster_{cluster},
+      workload_{workload},
+      store_{store},
+      partial_{partial},
+      contents_(store.entries().size()) {
+  const Share& share = store.share();
+  std::vector<std::atomic<std::uint8_t>> lacks_digests(share.entries.size());
   for (const Extent& extent : share.extents) {
-    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
-      const Digest digest = staging.holdings.digests[extent.index + block];
+    for (std::uint32_t nth = 0; nth < extent.blocks; ++nth) {
+      const Digest digest = store.blocks.digest(extent.index + nth);
       contents_[extent.entry] +=
-          content_term(share.entries[extent.entry].size, extent.first_block + block, digest);
-      if (digest == unknown_digest) has_gaps[extent.entry] = 1;
+          content_term(share.entries[extent.entry].size, extent.first_block + nth, digest);
+      if (digest == unknown_digest) lacks_digests[extent.entry] = 1;
     }
   }
-
-  std::vector<std::uint64_t> sums;
-  for (const std::uint32_t index : share.striped) {
-    sums.insert(sums.end(), {contents_[index], has_gaps[index]});
-  }
-  std::uint64_t pending = 0;
-  for (std::uint32_t index = 0; index < share.entries.owned(); ++index) pending += is_pending(index) ? 1 : 0;
-  sums.push_back(pending);
-  staging.job.cluster().node_comm->reduce(sums, Reduce::sum);
-  for (std::size_t at = 0; at < share.striped.size(); ++at) {
-    contents_[share.striped[at]] = sums[2 * at];
-    has_gaps[share.striped[at]] = sums[2 * at + 1] > 0 ? 1 : 0;
-  }
-  has_pending_ = sums.back() > 0;
+  merge_flags_of_striped_files(*cluster.node_comm, share, lacks_digests);
+  std::vector<Digest> of_striped_files;
+  for (const std::uint32_t index : share.striped) of_striped_files.push_back(contents_[index]);
+  cluster.node_comm->reduce(of_striped_files, Reduce::sum);
+  for (std::size_t at = 0; at < share.striped.size(); ++at)
+    contents_[share.striped[at]] = of_striped_files[at];
 
   for (std::uint32_t index = 0; index < share.entries.owned(); ++index) {
-    if (has_gaps[index] == 0) continue;
-    ensure(staging.holdings.is(index, Fact::proven), "only a proven file lacks digests");
-    contents_[index] = staging.holdings.found[index].content;
+    has_pending_ |= is_pending(index);
+    if (lacks_digests[index] == 0) continue;
+    ensure(store.states.is_proven(index), "only a proven file lacks digests");
+    contents_[index] = store.found[index].content;
   }
+  has_pending_ = cluster.node_comm->any(has_pending_);
 }
 
 bool NextRecord::is_pending(std::uint32_t index) const {
-  const FoundCopy& found = staging_.holdings.found[index];
-  return staging_.holdings.is(index, Fact::rebuilt) ||
-         (found.is_directory_as_staged() && found.needs_retouch());
+  const FoundCopy& found = store_.found[index];
+  return store_.states.is_rebuilt(index) || (found.is_directory_as_staged() && found.needs_retouch());
 }
 
 Row NextRecord::row_of(std::uint32_t index) const {
-  const Entry& entry = staging_.entries()[index];
-  const FoundCopy& found = staging_.holdings.found[index];
-  const std::uint32_t first = staging_.entries().first_name(index);
+  const Entry& entry = store_.entries()[index];
+  const FoundCopy& found = store_.found[index];
+  const std::uint32_t first = store_.entries().first_name(index);
   // Linking two of the user's own files, which have proved equal, does not make either of them datastage's.
-  const bool is_only_relinked =
-      found.mismatch == Mismatch::hard_link && !staging_.holdings.is(first, Fact::rebuilt);
-  const bool is_written =
-      found.is_written || (staging_.holdings.is(index, Fact::rebuilt) && !is_only_relinked);
-  const bool is_merged = staging_.dataset.operands[entry.operand].is_merged();
+  const bool is_only_relinked = found.mismatch == Mismatch::hard_link && !store_.states.is_rebuilt(first);
+  const bool is_written = found.is_written || (store_.states.is_rebuilt(index) && !is_only_relinked);
+  const bool is_merged = workload_.dataset.operands[entry.operand].is_merged();
   return {
       .size = entry.size,
       .version = entry.version,
       .content = contents_[first],
-      .origin = staging_.catalog.origins[entry.operand],
+      .origin = workload_.catalog.origins[entry.operand],
       .mtime_seconds = entry.mtime_seconds,
       .mtime_nanoseconds = entry.mtime_nanoseconds,
       .kind = entry.kind,
@@ -94,40 +89,36 @@ Row NextRecord::row_of(std::uint32_t index) const {
 }
 
 void NextRecord::write_pending() const {
-  const Cluster& cluster = staging_.job.cluster();
   if (!has_pending_) return;
   const File directory = open_directory(partial_.directory(), state_name::pending);
-  RowWriter rows{directory, static_cast<std::size_t>(cluster.local_rank),
-                 static_cast<std::size_t>(cluster.lanes)};
-  for (std::uint32_t index = 0; index < staging_.entries().owned(); ++index) {
+  RowWriter rows{directory, cluster_.lane.index(), static_cast<std::size_t>(cluster_.lanes)};
+  for (std::uint32_t index = 0; index < store_.entries().owned(); ++index) {
     if (!is_pending(index)) continue;
-    const Entry& entry = staging_.entries()[index];
+    const Entry& entry = store_.entries()[index];
     Row row = row_of(index);
-    const FoundCopy& found = staging_.holdings.found[index];
+    const FoundCopy& found = store_.found[index];
     row.stamp = {.identity = found.stamp.identity};
-    row.mode = staging_.holdings.is(index, Fact::rebuilt) ? found.mode : found.narrowed_mode;
+    row.mode = store_.states.is_rebuilt(index) ? found.mode : found.narrowed_mode;
     rows.add(row, entry.path());
   }
   rows.close();
 
-  BlockWriter blocks{directory, static_cast<std::size_t>(cluster.local_rank)};
-  for (const Extent& extent : staging_.share().extents) {
-    if (staging_.holdings.is(extent.entry, Fact::rebuilt)) blocks.add(staging_, extent);
+  BlockWriter blocks{directory, cluster_.lane.index()};
+  for (const Extent& extent : store_.share().extents) {
+    if (store_.states.is_rebuilt(extent.entry)) blocks.add(store_.blocks, extent);
   }
   blocks.flush();
 }
 
 void NextRecord::write_final(const History& history, const Leftovers& leftovers) const {
-  const Cluster& cluster = staging_.job.cluster();
-  if (!cluster.has_lane()) return;
+  if (!cluster_.has_lane()) return;
   const File directory = open_directory(partial_.directory(), state_name::record);
-  RowWriter rows{directory, static_cast<std::size_t>(cluster.local_rank),
-                 static_cast<std::size_t>(cluster.lanes)};
-  for (std::uint32_t index = 0; index < staging_.entries().owned(); ++index) {
+  RowWriter rows{directory, cluster_.lane.index(), static_cast<std::size_t>(cluster_.lanes)};
+  for (std::uint32_t index = 0; index < store_.entries().owned(); ++index) {
     Row row = row_of(index);
-    row.stamp = staging_.holdings.found[index].stamp;
-    row.mode = staging_.holdings.found[index].mode;
-    rows.add(row, staging_.entries()[index].path());
+    row.stamp = store_.found[index].stamp;
+    row.mode = store_.found[index].mode;
+    rows.add(row, store_.entries()[index].path());
   }
   std::unordered_set<Digest> kept_versions;
   for (const Leftover& leftover : leftovers.all()) {
@@ -136,8 +127,8 @@ void NextRecord::write_final(const History& history, const Leftovers& leftovers)
   }
   rows.close();
 
-  BlockWriter blocks{directory, static_cast<std::size_t>(cluster.local_rank)};
-  for (const Extent& extent : staging_.share().extents) blocks.add(staging_, extent);
+  BlockWriter blocks{directory, cluster_.lane.index()};
+  for (const Extent& extent : store_.share().extents) blocks.add(store_.blocks, extent);
   // A later run may stage a leftover again, and can forward it only with its digests.
   std::unordered_set<Digest> copied;
   const auto copy_if_kept = [&](const BlockDigest& block) {

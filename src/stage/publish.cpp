@@ -6,40 +6,40 @@
 
 #include "datastage/stage/final_attributes.hpp"
 #include "datastage/stage/next_record.hpp"
+#include "datastage/stage/remove_together.hpp"
 #include "datastage/sys/assert.hpp"
 
 namespace datastage {
 namespace {
 
 /// Seals the files that were written in parts, and gives files their further names.
-void complete_files(const Staging& staging, const PartialTree& partial) {
-  const Manifest& entries = staging.entries();
-  Holdings& holdings = staging.holdings;
+void complete_files(Store& store, const PartialTree& partial) {
+  const Manifest& entries = store.entries();
   const auto complete = [&](std::uint32_t index, TreeCursor& published) {
     const Entry& entry = entries[index];
-    if (entry.kind != Kind::file || !holdings.is(index, Fact::rebuilt)) return;
+    if (entry.kind != Kind::file || !store.states.is_rebuilt(index)) return;
     if (const std::uint32_t first = entries.first_name(index); first != index) {
       TreeCursor unpublished = partial.cursor();
-      partial.link((holdings.is(first, Fact::rebuilt) ? unpublished : published).at(entries[first].path()),
-                   entry);
-      holdings.mark(first, Fact::relinked);
-    } else if (holdings.is(index, Fact::resumed) || entry.size > block_bytes) {
+      TreeCursor& tree = store.states.is_rebuilt(first) ? unpublished : published;
+      partial.link(tree.at(entries[first].path()), entry);
+      store.states.mark_relinked(first);
+    } else if (store.states.is_resumed(index) || entry.size > block_bytes) {
       partial.seal(entry);
     }
   };
-  staging.for_each_owned(complete, 1024);
+  store.for_each_owned(complete, 1024);
 }
 
 /// The pending record must tell this run's entries from any that the user puts in their place.
-void stamp_rebuilt(const Staging& staging, const PartialTree& partial) {
+void stamp_rebuilt(Store& store, const PartialTree& partial) {
   const auto stamp = [&](std::uint32_t index, TreeCursor& /*published*/) {
-    FoundCopy& found = staging.holdings.found[index];
-    if (!staging.holdings.is(index, Fact::rebuilt) || found.is_made) return;
-    const auto status = partial.place_of(staging.entries()[index]).status();
+    FoundCopy& found = store.found[index];
+    if (!store.states.is_rebuilt(index) || found.is_made) return;
+    const auto status = partial.place_of(store.entries()[index]).status();
     ensure(status.has_value(), "every rebuilt entry is in the partial tree");
     found.note_made(status.value_or(Status{}));
   };
-  staging.for_each_owned(stamp, 1024);
+  store.for_each_owned(stamp, 1024);
 }
 
 void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
@@ -51,84 +51,88 @@ void note_copy_of(const Workspace& workspace, const PartialTree& partial) {
 }
 
 /// For what rename() will not replace. The old entry ends up in the partial tree, and goes with that.
-void replace_other_kind(const Staging& staging, const Obstacles& obstacles, const Entry& entry,
-                        const Place& from, const Place& to, const Place& spare) {
+void replace_other_kind(const Store& store, const Obstacles& obstacles, const Entry& entry, const Place& from,
+                        const Place& to, const Place& spare) {
   const Status old = to.status().value_or(Status{});
-  std::optional<std::string> stranger;
-  if (old.kind != Kind::link) stranger = obstacles.find_stranger(to, entry.path());
-  if (!stranger) {
+  std::optional<std::string> other;
+  if (old.kind != Kind::link) other = obstacles.find_non_leftover(to, entry.path());
+  if (!other) {
     exchange_entries(from, to, spare);
     // Somebody may have written into the directory until just now.
-    if (old.kind == Kind::directory) stranger = obstacles.find_stranger(from, entry.path());
-    if (!stranger) return;
+    if (old.kind == Kind::directory) other = obstacles.find_non_leftover(from, entry.path());
+    if (!other) return;
     exchange_entries(from, to, spare);
   }
   throw Error{Exit::usage, fmt::format("cannot overwrite {}, because somebody has written {} during the run",
-                                       staging.shown(entry.path()), staging.shown(*stranger))};
+                                       store.shown(entry.path()), store.shown(*other))};
 }
 
 /// A directory that is new moves whole, so a first run is a single rename.
-void publish(const Staging& staging, const PartialTree& partial, const Obstacles& obstacles) {
-  staging.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
-    if (!staging.holdings.is(index, Fact::rebuilt) || !staging.holdings.found[index].has_parent) return;
-    const Entry& entry = staging.entries()[index];
+void rename_entries(const Store& store, const PartialTree& partial, const Obstacles& obstacles, LaneId lane) {
+  store.for_each_owned([&](std::uint32_t index, TreeCursor& published) {
+    if (!store.states.is_rebuilt(index) || !store.found[index].has_parent) return;
+    const Entry& entry = store.entries()[index];
     const Place from = partial.place_of(entry);
     const Place to = published.at(entry.path());
     const auto old = to.status();
     if (!old || (old->kind != Kind::directory && entry.kind != Kind::directory)) return move_entry(from, to);
-    const Place spare{partial.directory(),
-                      fmt::format("spare.{}.{}", staging.job.cluster().local_rank, index)};
-    replace_other_kind(staging, obstacles, entry, from, to, spare);
+    const Place spare{partial.directory(), fmt::format("spare.{}.{}", lane.value(), index)};
+    replace_other_kind(store, obstacles, entry, from, to, spare);
   });
 }
 
 /// Once the clock that stamps files has moved on, any change to the copy gives it a ctime that no row has.
 void wait_for_file_clock(const timespec& stamped) {
-  for (timespec now = stamped; now.tv_nsec == stamped.tv_nsec && now.tv_sec == stamped.tv_sec;
-       clock_gettime(CLOCK_REALTIME_COARSE, &now)) {
+  timespec now = stamped;
+  while (now.tv_nsec == stamped.tv_nsec && now.tv_sec == stamped.tv_sec) {
     std::this_thread::sleep_for(std::chrono::microseconds{200});
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
   }
 }
 
 }  // namespace
 
-void finish(const Staging& staging, const PartialTree& partial, const History& history,
-            Leftovers& leftovers) {
-  Job& job = staging.job;
-  const Cluster& cluster = job.cluster();
-  const NextRecord record{staging, partial};
+void publish(Engine& engine, Workload& workload, Store& store, const PartialTree& partial,
+             const History& history, Leftovers& leftovers) {
+  Job& job = engine.job();
+  Workspace& workspace = workload.workspace;
+  const NextRecord record{job.cluster(), workload, store, partial};
   job.step([&] {
-    complete_files(staging, partial);
-    stamp_rebuilt(staging, partial);
+    complete_files(store, partial);
+    stamp_rebuilt(store, partial);
     record.write_pending();
   });
-  job.step([&] {
-    if (cluster.is_leader() && record.has_pending()) partial.sync();
+  job.step_on_leaders([&] {
+    if (record.has_pending()) partial.sync();
   });
 
   // Every node has every byte on its disk.
-  job.step([&] {
-    if (!cluster.is_leader()) return;
-    if (record.has_pending()) staging.workspace.install(state_name::pending);
-    note_copy_of(staging.workspace, partial);
+  job.step_on_leaders([&] {
+    if (record.has_pending()) workspace.install(state_name::pending);
+    note_copy_of(workspace, partial);
   });
-  FinalAttributes attributes{staging};
+  FinalAttributes attributes{job, store, engine.options().mode};
   attributes.narrow_directories();
-  job.step([&] { publish(staging, partial, leftovers.obstacles()); });
+  job.step([&] { rename_entries(store, partial, leftovers.obstacles(), job.cluster().lane); });
   leftovers.remove(true);
-
   attributes.settle_widening();
   job.step([&] {
     attributes.apply();
     record.write_final(history, leftovers);
   });
   attributes.close_directories();
-  job.step([&] {
-    if (!cluster.is_leader()) return;
-    timespec stamped{};
-    clock_gettime(CLOCK_REALTIME_COARSE, &stamped);
-    staging.workspace.install(state_name::record);
-    staging.workspace.clean_up();
+
+  timespec stamped{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &stamped);
+  bool has_tree = false;
+  job.step_on_leaders([&] {
+    workspace.install(state_name::record);
+    has_tree = partial.directory().status_of(state_name::tree).has_value();
+  });
+  // The partial tree keeps the parents of all that was renamed, and the directories that gave way.
+  if (job.cluster().world.any(has_tree)) remove_together(job, partial.directory(), state_name::tree);
+  job.step_on_leaders([&] {
+    workspace.clean_up();
     wait_for_file_clock(stamped);
   });
   leftovers.name_kept();

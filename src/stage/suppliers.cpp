@@ -1,74 +1,74 @@
 #include "datastage/stage/suppliers.hpp"
 
-#include <array>
+#include <algorithm>
 
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
 namespace {
 
-constexpr std::uint64_t no_bid = INT64_MAX;
-constexpr std::size_t blocks_per_ballot = 1U << 16U;
+constexpr std::size_t blocks_per_reduction = 1U << 15U;
 /// A node forwards at least this much in a row, so that its reads stay long.
-constexpr std::uint64_t lot_bytes = 2_MiB;
+constexpr std::uint64_t least_forwarded_bytes = 2_MiB;
 
-/// What the nodes say about one block. The lane keeps the least of each field.
-struct Bid {
-  std::uint64_t held;
-  std::uint64_t ticket;  ///< A random number above the node's own, if the node can forward the block.
-  std::uint64_t digest;
-  std::uint64_t inverted_digest;
+/// What a node says about one block. The lane keeps the least of each field.
+struct BlockOffer {
+  static constexpr std::uint64_t none = UINT64_MAX;
+
+  std::uint64_t is_held = 0;
+  /// If the node can forward the block: a random number in the high half, and the node in the low half.
+  std::uint64_t priority = none;
+  // The least of the digests and of their inverses show whether all digests are equal.
+  std::uint64_t digest = none;
+  std::uint64_t inverted_digest = none;
 };
 
-Supplier winner(const Bid& least) {
-  const bool vouched_for = least.ticket != no_bid;
-  const bool disputed = vouched_for && least.digest != no_bid - least.inverted_digest;
-  if (least.held == 1 && !disputed) return not_needed;
-  return vouched_for && !disputed ? static_cast<Supplier>(least.ticket & INT32_MAX) : from_source;
+Supplier supplier_of(const BlockOffer& least) {
+  const bool is_offered = least.priority != BlockOffer::none;
+  const bool digests_differ = is_offered && least.digest != ~least.inverted_digest;
+  if (digests_differ) return from_source;
+  if (least.is_held == 1) return not_needed;
+  return is_offered ? NodeId{static_cast<int>(least.priority & INT32_MAX)} : from_source;
 }
 
-/// Collective over `lane`. The answer for all blocks, if all nodes hold nothing, or all hold the same.
-std::optional<Supplier> common_supplier(Comm& lane, const Holdings& holdings) {
-  const std::uint64_t held = holdings.held.size() - std::ranges::count(holdings.held, Held::nowhere);
-  const std::uint64_t summary = digest_of(std::as_bytes(std::span{holdings.digests})) >> 1U;
-  std::array most{held, holdings.held.size() - held, summary, no_bid - summary};
-  lane.reduce(most, Reduce::max);
-  const auto [holding, lacking, highest, inverted_lowest] = most;
-  if (holding == 0) return from_source;
-  return lacking == 0 && highest == no_bid - inverted_lowest ? std::optional{not_needed} : std::nullopt;
+/// `position` is the number of bytes of the share before the block.
+BlockOffer offer_for(const BlockMap& blocks, std::uint64_t block, std::uint64_t position, int node) {
+  if (blocks.is_lacking(block)) return {};
+  const Digest digest = blocks.digest(block);
+  if (digest == unknown_digest) return {.is_held = 1};
+  const std::uint64_t random = digest_of(packed(position / least_forwarded_bytes, node)) >> 34U;
+  return {.is_held = 1, .priority = random << 32U | node, .digest = digest, .inverted_digest = ~digest};
 }
 
 }  // namespace
 
-std::vector<Supplier> choose_suppliers(Comm& lane, const Share& share, const Holdings& holdings) {
-  std::vector<Supplier> suppliers;
-  if (const auto common = common_supplier(lane, holdings)) {
-    if (*common != from_source) suppliers.assign(share.blocks, *common);
-    return suppliers;
+std::vector<Supplier> choose_suppliers(Comm& lane_comm, const Share& share, const BlockMap& blocks) {
+  const std::uint64_t lacking = blocks.count_lacking();
+  if (lane_comm.all(lacking == share.blocks)) return {};
+  if (lane_comm.all(lacking == 0) &&
+      lane_comm.is_same_everywhere(digest_of(std::as_bytes(blocks.digests())))) {
+    return std::vector<Supplier>(share.blocks, not_needed);
   }
 
-  std::vector<Bid> bids;
-  const auto vote = [&] {
-    lane.reduce({&bids.data()->held, bids.size() * sizeof(Bid) / sizeof(std::uint64_t)}, Reduce::min);
-    std::ranges::transform(std::exchange(bids, {}), std::back_inserter(suppliers), winner);
+  std::vector<Supplier> suppliers;
+  std::vector<BlockOffer> offers;
+  const auto settle_offers = [&] {
+    const std::size_t words = std::span{offers}.size_bytes() / sizeof(std::uint64_t);
+    lane_comm.reduce({reinterpret_cast<std::uint64_t*>(offers.data()), words}, Reduce::min);
+    std::ranges::transform(offers, std::back_inserter(suppliers), supplier_of);
+    offers.clear();
   };
   std::uint64_t position = 0;
   for (const Extent& extent : share.extents) {
-    const bool small = share.entries[extent.entry].is_small();
-    for (std::uint32_t block = 0; block < extent.blocks; ++block) {
-      Bid& bid = bids.emplace_back(
-          Bid{holdings.held[extent.index + block] != Held::nowhere, no_bid, no_bid, no_bid});
-      if (const Digest digest = holdings.digests[extent.index + block];
-          bid.held == 1 && digest != unknown_digest) {
-        const std::uint64_t lot = (position + (small ? 0 : block * block_bytes)) / lot_bytes;
-        const std::uint64_t draw = digest_of(packed(lot, lane.rank())) >> 34U;
-        bid = {1, draw << 32U | lane.rank(), digest >> 1U, no_bid - (digest >> 1U)};
-      }
-      if (bids.size() == blocks_per_ballot) vote();
+    // The blocks of a small file have one position, and so one supplier.
+    const std::uint64_t stride = share.entries[extent.entry].is_small() ? 0 : block_bytes;
+    for (std::uint32_t nth = 0; nth < extent.blocks; ++nth) {
+      offers.push_back(offer_for(blocks, extent.index + nth, position + nth * stride, lane_comm.rank()));
+      if (offers.size() == blocks_per_reduction) settle_offers();
     }
     position += share.bytes_of(extent).size();
   }
-  if (!bids.empty()) vote();
+  settle_offers();
   return suppliers;
 }
 

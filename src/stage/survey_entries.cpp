@@ -14,10 +14,10 @@ std::uint32_t outline_of(Kind kind, std::uint64_t size, std::int64_t mtime_secon
   return tag_of(packed(kind, kind == Kind::file ? size : 0, mtime_seconds));
 }
 
-void refuse_entry_named_as_state(const Staging& staging) {
-  const Target& target = staging.workspace.target();
+void refuse_entry_named_as_state(const Store& store) {
+  const Target& target = store.workspace().target();
   const auto inside = below(target.path, target.state);
-  if (!inside || !staging.entries().find(*inside)) return;
+  if (!inside || !store.entries().find(*inside)) return;
   throw Error{Exit::usage, fmt::format("the source has an entry where datastage keeps its records, {}; "
                                        "leave it out with --exclude",
                                        quote(target.state))};
@@ -25,8 +25,8 @@ void refuse_entry_named_as_state(const Staging& staging) {
 
 class EntrySurvey {
  public:
-  EntrySurvey(const Staging& staging, const History& history)
-      : staging_{staging}, history_{history}, entries_{staging.entries()}, holdings_{staging.holdings} {
+  EntrySurvey(const Dataset& dataset, const History& history, Store& store, bool force)
+      : dataset_{dataset}, history_{history}, store_{store}, force_{force} {
     for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
       if (entries_.first_name(index) != index) further_names_.emplace(entries_.first_name(index), index);
     }
@@ -35,7 +35,7 @@ class EntrySurvey {
   void look_at(std::uint32_t index, TreeCursor& published) {
     const Entry& entry = entries_[index];
     EntryMatch copy = compare_entry(entries_, index, published);
-    FoundCopy& found = holdings_.found[index];
+    FoundCopy& found = store_.found[index];
     found.has_parent = published.find(entry.path()).has_value();
     if (copy.mismatch == Mismatch::missing) return;
 
@@ -51,8 +51,8 @@ class EntrySurvey {
     const bool lacks_group = entry.group != any_group && entry.group != status.group;
     if (copy.mismatch == Mismatch::none && lacks_group && found.is_own) copy.mismatch = Mismatch::mode;
     // Its owner could change it at any time.
-    const bool is_strangers = !found.is_own && status.owner != 0 && status.kind != Kind::directory;
-    found.mismatch = is_strangers && copy.mismatch != Mismatch::kind ? Mismatch::missing : copy.mismatch;
+    const bool is_untrusted = !found.is_own && status.owner != 0 && status.kind != Kind::directory;
+    found.mismatch = is_untrusted && copy.mismatch != Mismatch::kind ? Mismatch::missing : copy.mismatch;
   }
 
   /// For any thread. Notes what a row says about the entry at its path. Returns false if the row is not about
@@ -61,9 +61,10 @@ class EntrySurvey {
     const auto index = entries_.find(path);
     if (!index) return false;
     const std::lock_guard lock{mutex_};
-    FoundCopy& found = holdings_.found[*index];
+    FoundCopy& found = store_.found[*index];
     if (found.is_in_the_way_of(entries_[*index])) return false;
-    if (!std::exchange(found.is_recorded, true) && row.kind == Kind::file) recorded.add(row.size);
+    if (!found.is_recorded && row.kind == Kind::file) recorded.add(row.size);
+    found.is_recorded = true;
 
     const bool is_about_it = row.stamp.identity != 0
                                  ? row.stamp.identity == found.stamp.identity
@@ -71,10 +72,10 @@ class EntrySurvey {
     if (!is_about_it) return true;
     found.is_written |= row.has(Row::written);
     found.has_recorded_mode |=
-        row.mode != Row::unknown_mode && ((row.mode ^ found.mode) & (S_IRWXG | S_IRWXO)) == 0;
+        row.mode != Row::unknown_mode && ((row.mode ^ found.mode) & others_rights) == 0;
     if (found.stamp.is_untouched_since(row.stamp) && entries_[*index].version.proves_equal_to(row.version) &&
-        !staging_.options.force) {
-      holdings_.mark(*index, Fact::proven);
+        !force_) {
+      store_.states.mark_proven(*index);
       found.content = row.content;
     }
     return true;
@@ -82,22 +83,22 @@ class EntrySurvey {
 
   void judge(std::uint32_t index, TreeCursor& published) {
     const Entry& entry = entries_[index];
-    const FoundCopy& found = holdings_.found[index];
-    const bool force = staging_.options.force && entry.kind != Kind::directory;
+    const FoundCopy& found = store_.found[index];
+    const bool force = force_ && entry.kind != Kind::directory;
     bool may_stay = !force && (found.mismatch == Mismatch::none || found.needs_retouch());
     if (entries_.has_content(index)) {
-      const bool is_proven = holdings_.is(index, Fact::proven);
+      const bool is_proven = store_.states.is_proven(index);
       may_stay = may_stay && (is_proven || has_its_holes(entry, published));
-      if (may_stay) holdings_.mark(index, Fact::comparable);
-      if (!force && !(may_stay && is_proven) && is_salvageable(index)) {
-        holdings_.mark(index, Fact::salvageable);
+      if (may_stay) store_.states.mark_comparable(index);
+      if (!force && !(may_stay && is_proven) && has_unfinished_file(index)) {
+        store_.states.mark_unfinished(index);
       }
     }
     // A change in place would reach the other names too, and the source may have parted names that were one
     // file.
     const bool must_part = found.has_foreign_names && (found.is_written || found.needs_retouch());
     const bool cannot_retouch = found.needs_retouch() && !found.is_own && entry.kind != Kind::directory;
-    if (!may_stay || must_part || cannot_retouch) holdings_.mark(index, Fact::rebuilt);
+    if (!may_stay || must_part || cannot_retouch) store_.states.mark_rebuilt(index);
   }
 
   FileCount recorded;  ///< The files that an earlier run staged, and this one stages too.
@@ -107,16 +108,16 @@ class EntrySurvey {
     if (status.kind == Kind::directory && status.owner != geteuid() && status.owner != 0 &&
         !entry.path().empty()) {
       throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
-                                           staging_.shown(entry.path()))};
+                                           store_.shown(entry.path()))};
     }
-    if (entry.kind != Kind::link || status.kind == Kind::link || !staging_.dataset.source->prefix().empty()) {
+    if (entry.kind != Kind::link || status.kind == Kind::link || !dataset_.source->prefix().empty()) {
       return;
     }
-    const std::string link = source_path(staging_.dataset.operands, entry);
+    const std::string link = source_path(dataset_.operands, entry);
     const auto target = File::working_directory(Exit::source).target_of(link);
     if (!target || !target->is_same_file(status)) return;
     throw Error{Exit::usage, fmt::format("the link {} leads to {}, which it would replace", quote(link),
-                                         staging_.shown(entry.path()))};
+                                         store_.shown(entry.path()))};
   }
 
   static bool has_its_holes(const Entry& entry, TreeCursor& tree) try {
@@ -125,7 +126,7 @@ class EntrySurvey {
     return false;
   }
 
-  [[nodiscard]] bool is_salvageable(std::uint32_t index) const {
+  [[nodiscard]] bool has_unfinished_file(std::uint32_t index) const {
     const Entry& entry = entries_[index];
     auto tree = history_.salvage_with(entry.path());
     if (!tree) return false;
@@ -138,10 +139,11 @@ class EntrySurvey {
     return status.names == 1 + names_here && has_its_holes(entry, *tree);
   }
 
-  const Staging& staging_;
+  const Dataset& dataset_;
   const History& history_;
-  const Manifest& entries_;
-  Holdings& holdings_;
+  Store& store_;
+  const bool force_;
+  const Manifest& entries_ = store_.entries();
   std::unordered_multimap<std::uint32_t, std::uint32_t> further_names_;  ///< By first name.
   std::mutex mutex_;
 };
@@ -154,25 +156,24 @@ std::pair<Row, std::string_view> unpack_row(std::string_view bytes) {
 
 }  // namespace
 
-void survey_entries(const Staging& staging, const History& history, Leftovers& leftovers) {
-  Job& job = staging.job;
+void survey_entries(Job& job, const Options& options, const Dataset& dataset, const History& history,
+                    Store& store, Leftovers& leftovers) {
   Comm& node_comm = *job.cluster().node_comm;
-  EntrySurvey survey{staging, history};
+  EntrySurvey survey{dataset, history, store, options.force};
   // Unless the number of lanes has changed, each finds its own entries in its own part of the record.
   Questions other_rows{node_comm};
   bool intact = true;
   job.step([&] {
-    refuse_entry_named_as_state(staging);
-    staging.for_each_owned(std::bind_front(&EntrySurvey::look_at, &survey));
+    refuse_entry_named_as_state(store);
+    store.for_each_owned(std::bind_front(&EntrySurvey::look_at, &survey));
     intact = history.for_each_row([&](const Row& row, std::string_view path) {
       if (!survey.learn_from(row, path) && row.has(Row::written)) other_rows.add(packed(row, path));
     });
   });
-  if (node_comm.reduced(intact ? 0 : 1, Reduce::max) > 0 && job.cluster().is_leader() &&
-      !staging.options.job.quiet) {
+  if (node_comm.any(!intact) && job.cluster().is_leader() && !options.job.quiet) {
     warn(fmt::format(
         "the record in {} is damaged or of an unknown version; comparing the copy with the source",
-        quote(staging.workspace.target().state)));
+        quote(store.workspace().target().state)));
   }
 
   const auto is_mine = [&](std::uint64_t /*number*/, std::string_view question) {
@@ -187,10 +188,10 @@ void survey_entries(const Staging& staging, const History& history, Leftovers& l
   });
 
   job.step([&] {
-    staging.for_each_owned(std::bind_front(&EntrySurvey::judge, &survey));
+    store.for_each_owned(std::bind_front(&EntrySurvey::judge, &survey));
     leftovers.check_candidates();
   });
-  staging.holdings.reconcile(node_comm);
+  store.states.reconcile(node_comm);
   leftovers.decide(survey.recorded);
 }
 

@@ -111,7 +111,7 @@ class Summer {
 
 void print_sums(const SumOptions& options) {
   ThreadPool threads{options.threads};
-  Dataset dataset = open_dataset(options.source, threads);
+  Dataset dataset = open_dataset(options.source, threads, open_source);
   // Operands are not merged here, so each gets a place of its own, which also sorts them as they were typed.
   for (std::size_t index = 0; index < dataset.operands.size(); ++index) {
     dataset.operands[index].staged = fmt::format("/{:010}", index);

@@ -10,6 +10,8 @@ std::string read_attribute(const std::string& path) {
   return text.substr(0, text.find('\n'));
 }
 
+std::string boot_id() { return read_attribute("/proc/sys/kernel/random/boot_id"); }
+
 std::optional<std::uint64_t> number_after(std::string_view table, std::string_view key) {
   for (const std::string_view line : split(table, "\n")) {
     const auto words = split(line, ": \t");

@@ -27,27 +27,20 @@ auto fields_of(RankCheck& it) {
 /// The measurements of one rank. Taking them is collective over the world.
 class Prober {
  public:
-  Prober(Job& job, const Options& options, const Binding& binding)
-      : job_{job},
-        cluster_{job.cluster()},
-        binding_{binding},
-        counters_{counters_for(binding.ports)},
-        lane_{lane_exchange(job, options, binding)} {
+  explicit Prober(Engine& engine)
+      : job_{engine.job()},
+        cluster_{job_.cluster()},
+        binding_{engine.binding()},
+        counters_{counters_for(binding_.ports)},
+        lane_{engine.connect_lane()} {
     lane_.allocate();
     // A lane is as slow as its slowest link. To find that link, each node is paired with both its neighbours.
-    const int nodes = cluster_.lane_comm->size();
-    const int node = cluster_.lane_comm->rank();
-    for (int turn = 0; turn < (cluster_.nodes() > 2 ? 2 + cluster_.nodes() % 2 : 0); ++turn) {
-      std::vector<int> members;
-      for (int other = 0; other < nodes; ++other) {
-        if ((other + turn) % nodes / 2 == (node + turn) % nodes / 2) members.push_back(other);
-      }
-      Comm& pair = *pair_comms_.emplace_back(cluster_.lane_comm->subgroup(members));
-      pairs_.emplace_back(mpi_exchange(pair, options, lane_.rdma)).allocate();
+    const int pairings = cluster_.nodes() > 2 ? 2 + cluster_.nodes() % 2 : 0;
+    for (int shift = 0; shift < pairings; ++shift) {
+      pairs_.push_back(engine.connect(own_pair(shift)));
+      pairs_.back().allocate();
     }
   }
-
-  [[nodiscard]] const std::string& backend() const { return lane_.backend; }
 
   /// Opens the connections, and finds how much data keeps the lanes busy for long enough.
   void calibrate() {
@@ -55,13 +48,13 @@ class Prober {
     for (; bytes_ < most_probe_bytes; bytes_ *= 4) {
       const auto start = Clock::now();
       (void)rate_of(lane_, true);
-      if (cluster_.world.reduced(since(start) >= least_probe_time ? 1 : 0, Reduce::max) == 1) break;
+      if (cluster_.world.any(since(start) >= least_probe_time)) break;
     }
   }
 
   void measure() {
     const double best_before = check_.best_rate;
-    for (int lane = 0; lane < cluster_.lanes; ++lane) measure_alone(lane == cluster_.local_rank);
+    for (LaneId lane; lane.value() < cluster_.lanes; ++lane) measure_alone(lane == cluster_.lane);
     check_.together_rate = rate_of(lane_, true);
     check_.best_rate = std::max({best_before, check_.alone_rate, check_.together_rate});
     for (Exchange& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
@@ -71,14 +64,14 @@ class Prober {
   [[nodiscard]] std::vector<RankCheck> gather() {
     check_.host = node_name();
     check_.node = cluster_.node;
-    check_.rank = cluster_.world.rank();
-    check_.lane = cluster_.local_rank;
+    check_.rank = cluster_.rank();
+    check_.lane = cluster_.lane;
     const auto pack_all = [](const auto&... fields) { return packed(fields...); };
     const auto parts =
-        cluster_.world.all_gather(cluster_.has_lane() ? std::apply(pack_all, fields_of(check_)) : "");
+        cluster_.world.gather(cluster_.has_lane() ? std::apply(pack_all, fields_of(check_)) : "");
     std::vector<RankCheck> checks;
     for (const std::string& part : parts) {
-      if (cluster_.world.rank() == 0 && !part.empty()) {
+      if (!part.empty()) {
         std::apply(Unpacker{part}, fields_of(checks.emplace_back()));
       }
     }
@@ -91,6 +84,18 @@ class Prober {
   }
 
  private:
+  /// Neighbours in the lane are paired, once their numbers have been shifted. A node may be left alone.
+  [[nodiscard]] Peers own_pair(int shift) const {
+    const Comm& lane_comm = *cluster_.lane_comm;
+    const auto pair_of = [&](int node) { return (node + shift) % lane_comm.size() / 2; };
+    Peers pair{.rdma = lane_.rdma};
+    for (int node = 0; node < lane_comm.size(); ++node) {
+      if (node == lane_comm.rank()) pair.own = NodeId{static_cast<int>(pair.ranks.size())};
+      if (pair_of(node) == pair_of(lane_comm.rank())) pair.ranks.push_back(lane_comm.world_rank_of(node));
+    }
+    return pair;
+  }
+
   /// What a node receives of a probe: all but its own part.
   [[nodiscard]] std::uint64_t received_over(const Exchange& link) const {
     return bytes_ - bytes_ / link.sizing.grid.nodes();
@@ -133,7 +138,6 @@ class Prober {
   const Binding& binding_;
   std::vector<PortCounter> counters_;
   Exchange lane_;
-  std::vector<std::unique_ptr<Comm>> pair_comms_;
   std::vector<Exchange> pairs_;
   std::uint64_t bytes_ = least_probe_bytes;
   RankCheck check_;
@@ -141,7 +145,7 @@ class Prober {
 
 BindingVerdict one_node_verdict(const Cluster& cluster, const Binding& binding) {
   std::string text;
-  const auto planned = cluster.node_comm->all_gather(format_list(binding.planned));
+  const auto planned = cluster.node_comm->gather(format_list(binding.planned));
   for (std::size_t rank = 0; rank < planned.size(); ++rank) {
     text += fmt::format("{} rank {}: planned {}\n", escaped(node_name()), rank, planned[rank]);
   }
@@ -152,10 +156,12 @@ BindingVerdict one_node_verdict(const Cluster& cluster, const Binding& binding) 
 
 }  // namespace
 
-Exit check_binding(Job& job, const Options& options, const Binding& binding, RunStats& stats) {
+Exit check_binding(Engine& engine) {
+  Job& job = engine.job();
+  const Binding& binding = engine.binding();
   const Cluster& cluster = job.cluster();
   const bool first = cluster.world.rank() == 0;
-  job.enter_phase("check");
+  job.clock().enter(PhaseId::check);
   for (const std::string& note : binding.notes) {
     job.inform(fmt::format("datastage: {}: {}", escaped(node_name()), note));
   }
@@ -163,15 +169,14 @@ Exit check_binding(Job& job, const Options& options, const Binding& binding, Run
   if (cluster.nodes() == 1) {
     verdict = one_node_verdict(cluster, binding);
   } else {
-    Prober prober{job, options, binding};
-    stats.backend = prober.backend();
+    Prober prober{engine};
     job.guard([&] {
       prober.calibrate();
       std::vector<RankCheck> checks;
       for (int attempt = 0; attempt < most_attempts; ++attempt) {
         prober.measure();
         checks = prober.gather();
-        if (cluster.world.reduced(first && !slow_ranks(checks).empty() ? 1 : 0, Reduce::max) == 0) break;
+        if (cluster.world.all(!first || slow_ranks(checks).empty())) break;
       }
       prober.close();
       if (first) verdict = judge_binding(checks);

@@ -34,11 +34,12 @@ double upper_median(std::vector<double> values) {
 struct RankFindings {
   void add(const RankCheck& check, const std::string& text) {
     ranks.insert(check.rank);
-    const std::string finding = fmt::format("(lane {}): {}", check.lane, text);
-    lines.add(finding, check.host, fmt::format("{} rank {} {}", escaped(check.host), check.rank, finding));
+    const std::string finding = fmt::format("(lane {}): {}", check.lane.value(), text);
+    lines.add(finding, check.host,
+              fmt::format("{} rank {} {}", escaped(check.host), check.rank.value(), finding));
   }
 
-  std::set<int> ranks;
+  std::set<WorldRank> ranks;
   HostLines lines{most_findings_shown, "more on "};
 };
 
@@ -71,7 +72,7 @@ void find_misrouting(const RankCheck& check, const std::map<std::string_view, in
   }
 }
 
-std::string checks_table(const std::vector<RankCheck>& checks, const std::set<int>& exceptions) {
+std::string checks_table(const std::vector<RankCheck>& checks, const std::set<WorldRank>& exceptions) {
   std::vector<TableRow> rows{
       {"HOST", "RANK", "PLANNED", "MOVED", "DISTANCE", "TO CPUS", "ALONE GB/s", "TOGETHER GB/s"}};
   for (const RankCheck& check : checks) {
@@ -79,10 +80,9 @@ std::string checks_table(const std::vector<RankCheck>& checks, const std::set<in
         (!exceptions.contains(check.rank) || rows.size() > most_findings_shown)) {
       continue;
     }
-    const std::string moved = !check.unread.empty() ? "unavailable"
-                              : check.moved.empty() ? "none"
-                                                    : check.moved;
-    rows.push_back({escaped(check.host), std::to_string(check.rank),
+    std::string moved = check.moved.empty() ? "none" : check.moved;
+    if (!check.unread.empty()) moved = "unavailable";
+    rows.push_back({escaped(check.host), std::to_string(check.rank.value()),
                     check.planned.empty() ? "-" : check.planned, moved, check.apart,
                     std::string{name_of(check.from_cpus)}, gigabytes(check.alone_rate),
                     gigabytes(check.together_rate)});
@@ -111,7 +111,7 @@ std::vector<std::size_t> slow_ranks(const std::vector<RankCheck>& checks) {
 }
 
 BindingVerdict judge_binding(const std::vector<RankCheck>& checks) {
-  std::map<int, std::map<std::string_view, int>> load_by_node;
+  std::map<NodeId, std::map<std::string_view, int>> load_by_node;
   std::vector<double> rates;
   for (const RankCheck& check : checks) {
     auto& load = load_by_node[check.node];
@@ -138,7 +138,7 @@ BindingVerdict judge_binding(const std::vector<RankCheck>& checks) {
                            load_by_node.size() == 2 ? ", at either end" : ""));
   }
 
-  std::set<int> exceptions = faults.ranks;
+  std::set<WorldRank> exceptions = faults.ranks;
   exceptions.insert(doubts.ranks.begin(), doubts.ranks.end());
   const std::string text = checks_table(checks, exceptions) + faults.lines.text() + doubts.lines.text();
   const std::string scope = fmt::format("{} ranks on {} nodes", checks.size(), load_by_node.size());

@@ -93,7 +93,7 @@ class GpuCandidate {
     });
   }
 
-  [[nodiscard]] bool all_qualify() { return cluster_.world.reduced(obstacle.size(), Reduce::max) == 0; }
+  [[nodiscard]] bool all_qualify() { return cluster_.world.all(obstacle.empty()); }
 
   Job& job_;
   const Cluster& cluster_ = job_.cluster();
@@ -104,9 +104,9 @@ class GpuCandidate {
 /// Collective over the world. Each obstacle once, after the hosts that have it.
 std::string obstacles_by_host(const Cluster& cluster, const std::string& mine) {
   std::map<std::string, std::vector<std::string>> hosts;
-  const std::vector<std::string> all = cluster.world.all_gather(mine);
-  for (int rank = 0; rank < cluster.world.size(); ++rank) {
-    if (!all[rank].empty()) hosts[all[rank]].push_back(cluster.host_of(rank));
+  const std::vector<std::string> all = cluster.world.gather(mine);
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    if (!all[rank].empty()) hosts[all[rank]].push_back(cluster.host_of(WorldRank{rank}));
   }
   std::string lines;
   for (const auto& [obstacle, names] : hosts) {

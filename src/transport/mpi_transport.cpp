@@ -1,8 +1,10 @@
+#include <array>
 #include <deque>
 
-#include "datastage/launch/mpi_comm.hpp"
-#include "datastage/sys/mapping.hpp"
-#include "datastage/sys/text.hpp"
+#include "datastage/comm/mpi.hpp"
+#include "datastage/schedule/sizing.hpp"
+#include "datastage/sys/backoff.hpp"
+#include "datastage/transport/host_transport.hpp"
 #include "datastage/transport/mpi.hpp"
 #include "datastage/transport/pace.hpp"
 #include "datastage/transport/poll_effort.hpp"
@@ -15,57 +17,82 @@ namespace {
 constexpr std::size_t most_gathers = 8;
 constexpr std::size_t most_rounds = 6;
 
-/// Counts rounds and owns the pool. On its own it serves a lane of one node, where nothing has to move.
-class HostTransport : public Transport {
- public:
-  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t /*slot_bytes*/) override {
-    pool_ = Mapping{pool_bytes};
-    return pool_.bytes();
-  }
-  [[nodiscard]] std::size_t depth() const override { return 2; }
-  void start(std::span<const ChunkBuffer> /*round*/) override { ++finished_; }
-  std::uint64_t poll() override { return finished_; }
-  void close() override {}
+enum DataTag : std::uint8_t { greeting_tag, broadcast_tag, hand_over_tag };
 
- protected:
-  Mapping pool_;
-  std::uint64_t finished_ = 0;
+/// Requests that are waited for together.
+class Requests {
+ public:
+  [[nodiscard]] MPI_Request* add() { return &requests_.emplace_back(MPI_REQUEST_NULL); }
+
+  [[nodiscard]] bool are_complete() {
+    if (requests_.empty()) return true;
+    int flag = 0;
+    check_mpi(MPI_Testall(mpi_count(requests_.size()), requests_.data(), &flag, MPI_STATUSES_IGNORE),
+              "MPI_Testall");
+    if (flag != 0) requests_.clear();
+    return flag != 0;
+  }
+
+ private:
+  std::vector<MPI_Request> requests_;
 };
 
-/// Takes each slice through its moves. Every rank begins each kind of move in the order of the slices.
+/// A team or a column, and its communicator.
+struct MpiGroup {
+  /// Collective over the members.
+  MpiGroup(const Peers& peers, NodeGroup nodes)
+      : members{std::move(nodes)}, rank{members.rank_of(peers.own)} {
+    std::vector<WorldRank> ranks;
+    for (const NodeId node : members.nodes) ranks.push_back(peers.ranks.at(node.index()));
+    comm = make_mpi_comm(ranks);
+  }
+
+  NodeGroup members;
+  int rank;
+  MPI_Comm comm = MPI_COMM_NULL;
+};
+
+// UCX before 1.16 pairs the NICs of two nodes in no fixed order, and a TCP connection takes the NIC that its
+// caller dialled. If both ranks call, their connections may all take one NIC. So only the lower rank calls.
+void connect_all(const MpiGroup& group) {
+  Requests greetings;
+  for (int peer = 0; peer < group.rank; ++peer) {
+    check_mpi(MPI_Irecv(nullptr, 0, MPI_BYTE, peer, greeting_tag, group.comm, greetings.add()), "MPI_Irecv");
+  }
+  for (int peer = group.rank + 1; peer < group.members.size(); ++peer) {
+    check_mpi(MPI_Isend(nullptr, 0, MPI_BYTE, peer, greeting_tag, group.comm, greetings.add()), "MPI_Isend");
+  }
+  Backoff backoff;
+  while (!greetings.are_complete()) backoff.pause();
+}
+
+/// Takes each slice through its stages: down the column, over to idle columns, and across the team. Every
+/// rank begins each stage in the order of the slices, which is how messages find their slice.
 ///
-/// All ranks must cut a round alike. So the first node of each round sends the message size that it finds
-/// best, in the word after its chunk, and that holds for the first round which cannot start until this one
-/// is over.
+/// All ranks must cut a round alike. So the reader of each round's first chunk sends the message size that it
+/// finds best in the chunk's trailer. That size holds for the round `most_rounds` later, which cannot start
+/// until this one is over.
 class MpiTransport final : public HostTransport {
  public:
-  MpiTransport(Comm& lane, const Grid& grid, bool rdma)
-      : grid_{grid}, node_{lane.rank()}, pace_{rdma}, team_{dynamic_cast<MpiComm*>(&lane)} {
-    if (grid.teams() > 1) {
-      own_team_ = lane.subgroup(grid.nodes_of_team(grid.team_of(node_)));
-      team_ = dynamic_cast<MpiComm*>(own_team_.get());
-      column_nodes_ = grid.nodes_of_column(grid.column_of(node_));
-      column_ = lane.subgroup(column_nodes_);
-    }
-    if (!rdma) team_->connect_all();
+  MpiTransport(const Peers& peers, const Grid& grid)
+      : grid_{grid}, node_{peers.own}, pace_{peers.rdma}, team_{peers, grid.team_of(node_)} {
+    if (grid.teams() > 1) column_.emplace(peers, grid.column(grid.column_of(node_)));
+    if (!peers.rdma) connect_all(team_);
   }
 
   [[nodiscard]] std::size_t depth() const override { return most_rounds; }
 
   void start(std::span<const ChunkBuffer> round) override {
+    ensure(started_ - finished_ < most_rounds, "no more rounds are under way than the depth allows");
     std::vector<ChunkBuffer> chunks{round.begin(), round.end()};
-    ChunkBuffer& first = chunks.front();
-    auto* const wish = reinterpret_cast<std::uint64_t*>(&pool_.bytes()[first.offset + first.bytes]);
-    if (first.node == node_) *wish = pace_.message_bytes();
-    first.bytes += word_bytes;
-
-    Turn& turn = turns_[started_++ % most_rounds];
-    for (Slice& slice : slice_round(chunks, grid_, node_, pace_.bounded(turn.message_bytes))) {
-      broadcast(flights_.emplace_back(Flight{std::move(slice)}));
+    PendingRound& pending = rounds_[started_++ % most_rounds];
+    pending.trailer = add_trailer(chunks.front());
+    pending.bytes = 0;
+    for (const ChunkBuffer& chunk : chunks) pending.bytes += chunk.bytes;
+    for (Slice& slice : slice_round(chunks, grid_, node_, pace_.bounded(pending.message_bytes))) {
+      receive_down_column(slices_.emplace_back(PendingSlice{std::move(slice)}));
     }
-    flights_.back().ends_round = true;
-    turn = {.wish = wish};
-    for (const ChunkBuffer& chunk : chunks) turn.round_bytes += chunk.bytes;
+    slices_.back().ends_round = true;
   }
 
   // Over TCP, one call into MPI moves one segment, so this goes on for as long as there is something to move.
@@ -73,7 +100,7 @@ class MpiTransport final : public HostTransport {
     const std::uint64_t before = finished_;
     const auto start = Clock::now();
     advance();
-    for (int calls = 0; calls < 64 && finished_ == before && !flights_.empty(); ++calls) {
+    for (int calls = 0; calls < 64 && finished_ == before && !slices_.empty(); ++calls) {
       const PollEffort effort;
       advance();
       if (!effort.did_anything()) break;
@@ -83,109 +110,120 @@ class MpiTransport final : public HostTransport {
   }
 
  private:
-  struct Flight {
+  struct PendingSlice {
     Slice slice;
     bool ends_round = false;
-    std::vector<MPI_Request> requests;  ///< Of its current move.
+    Requests requests;  ///< Of its current stage.
     std::vector<int> counts;
     std::vector<int> offsets;
-
-    bool has_landed() {
-      int flag = 1;
-      if (requests.empty()) return true;
-      check_mpi(MPI_Testall(mpi_count(requests.size()), requests.data(), &flag, MPI_STATUSES_IGNORE),
-                "MPI_Testall");
-      if (flag != 0) requests.clear();
-      return flag != 0;
-    }
   };
 
-  /// A place for one round at a time.
-  struct Turn {
-    std::uint64_t round_bytes = 0;
-    const std::uint64_t* wish = nullptr;
-    std::uint64_t message_bytes = 0;  ///< For the next round here.
+  struct PendingRound {
+    std::uint64_t bytes = 0;
+    const std::uint64_t* trailer = nullptr;
+    std::uint64_t message_bytes = 0;  ///< From the trailer of the round that had this place before.
   };
 
-  void end_round() {
-    Turn& turn = turns_[finished_++ % most_rounds];
-    turn.message_bytes = *turn.wish;
-    pace_.note_round(turn.round_bytes, Clock::now());
+  const std::uint64_t* add_trailer(ChunkBuffer& chunk) {
+    static_assert(transport_trailer_bytes == sizeof(std::uint64_t));
+    ensure(chunk.bytes + transport_trailer_bytes <= slot_bytes_, "a slot has room for the trailer");
+    auto* const trailer = reinterpret_cast<std::uint64_t*>(&pool_.bytes()[chunk.offset + chunk.bytes]);
+    if (chunk.reader == node_) *trailer = pace_.message_bytes();
+    chunk.bytes += transport_trailer_bytes;
+    return trailer;
   }
 
   void advance() {
-    for (; gathering_ > 0 && flights_.front().has_landed();
-         flights_.pop_front(), --gathering_, --handed_over_) {
-      if (flights_.front().ends_round) end_round();
-    }
-    while (handed_over_ < std::min(2 * most_gathers, flights_.size()) &&
-           flights_[handed_over_].has_landed()) {
-      hand_over(flights_[handed_over_++]);
-    }
-    while (gathering_ < std::min(most_gathers, handed_over_) && flights_[gathering_].has_landed()) {
-      all_gather(flights_[gathering_++]);
-    }
+    while (gathering_ > 0 && slices_.front().requests.are_complete()) finish_slice();
+    const auto is_ready = [&](std::size_t next, std::size_t limit) {
+      return next < limit && slices_[next].requests.are_complete();
+    };
+    while (is_ready(forwarding_, slices_.size())) forward_down_column(slices_[forwarding_++]);
+    while (is_ready(handing_over_, std::min(2 * most_gathers, forwarding_)))
+      hand_over(slices_[handing_over_++]);
+    while (is_ready(gathering_, std::min(most_gathers, handing_over_))) all_gather(slices_[gathering_++]);
   }
 
-  [[nodiscard]] void* address_of(Words words) const {
-    return pool_.bytes().data() + words.offset * word_bytes;
+  void finish_slice() {
+    if (slices_.front().ends_round) {
+      PendingRound& pending = rounds_[finished_++ % most_rounds];
+      pending.message_bytes = *pending.trailer;
+      pace_.note_round(pending.bytes, Clock::now());
+    }
+    slices_.pop_front();
+    --forwarding_;
+    --handing_over_;
+    --gathering_;
   }
 
-  void broadcast(Flight& flight) {
-    if (!flight.slice.broadcast) return;
-    const auto [reader, words] = *flight.slice.broadcast;
-    const auto root = static_cast<int>(std::ranges::find(column_nodes_, reader) - column_nodes_.begin());
-    check_mpi(MPI_Ibcast(address_of(words), mpi_count(words.count), MPI_UINT64_T, root,
-                         dynamic_cast<MpiComm&>(*column_).handle(), &flight.requests.emplace_back()),
-              "MPI_Ibcast");
+  void send(PendingSlice& pending, Words words, const MpiGroup& group, int peer, DataTag tag) {
+    check_mpi(MPI_Isend(&pool_.bytes()[words.offset * word_bytes], mpi_count(words.count), MPI_UINT64_T, peer,
+                        tag, group.comm, pending.requests.add()),
+              "MPI_Isend");
   }
 
-  void hand_over(Flight& flight) {
-    for (const auto& [from, to, words] : flight.slice.hand_overs) {
-      if (from == team_->rank()) {
-        check_mpi(MPI_Isend(address_of(words), mpi_count(words.count), MPI_UINT64_T, to, hand_over_tag,
-                            team_->handle(), &flight.requests.emplace_back()),
-                  "MPI_Isend");
-      } else if (to == team_->rank()) {
-        check_mpi(MPI_Irecv(address_of(words), mpi_count(words.count), MPI_UINT64_T, from, hand_over_tag,
-                            team_->handle(), &flight.requests.emplace_back()),
-                  "MPI_Irecv");
-      }
+  void receive(PendingSlice& pending, Words words, const MpiGroup& group, int peer, DataTag tag) {
+    check_mpi(MPI_Irecv(&pool_.bytes()[words.offset * word_bytes], mpi_count(words.count), MPI_UINT64_T, peer,
+                        tag, group.comm, pending.requests.add()),
+              "MPI_Irecv");
+  }
+
+  [[nodiscard]] BroadcastRoute route_from(NodeId reader) const {
+    return broadcast_route(column_->rank, column_->members.rank_of(reader), column_->members.size());
+  }
+
+  void receive_down_column(PendingSlice& pending) {
+    if (!pending.slice.broadcast) return;
+    const auto [reader, words] = *pending.slice.broadcast;
+    if (const auto parent = route_from(reader).parent)
+      receive(pending, words, *column_, *parent, broadcast_tag);
+  }
+
+  void forward_down_column(PendingSlice& pending) {
+    if (!pending.slice.broadcast) return;
+    const auto [reader, words] = *pending.slice.broadcast;
+    for (const int child : route_from(reader).children) send(pending, words, *column_, child, broadcast_tag);
+  }
+
+  void hand_over(PendingSlice& pending) {
+    for (const auto& [from, to, words] : pending.slice.hand_overs) {
+      const int sender = Grid::team_rank_of(from);
+      const int receiver = Grid::team_rank_of(to);
+      if (sender == team_.rank) send(pending, words, team_, receiver, hand_over_tag);
+      if (receiver == team_.rank) receive(pending, words, team_, sender, hand_over_tag);
     }
   }
 
   // Displacements may differ from rank to rank, so each part lands in whichever slot this rank gave it.
-  void all_gather(Flight& flight) {
-    flight.slice.gathered.resize(team_->size());  // A spare node adds nothing.
-    for (const Words& words : flight.slice.gathered) {
-      flight.counts.push_back(mpi_count(words.count));
-      flight.offsets.push_back(mpi_count(words.offset));
+  void all_gather(PendingSlice& pending) {
+    pending.slice.gathered.resize(team_.members.size());  // A spare node adds nothing.
+    for (const Words& words : pending.slice.gathered) {
+      pending.counts.push_back(mpi_count(words.count));
+      pending.offsets.push_back(mpi_count(words.offset));
     }
-    check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, pool_.bytes().data(), flight.counts.data(),
-                              flight.offsets.data(), MPI_UINT64_T, team_->handle(),
-                              &flight.requests.emplace_back()),
+    check_mpi(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, pool_.bytes().data(), pending.counts.data(),
+                              pending.offsets.data(), MPI_UINT64_T, team_.comm, pending.requests.add()),
               "MPI_Iallgatherv");
   }
 
   Grid grid_;
-  int node_;
+  NodeId node_;
   Pace pace_;
-  MpiComm* team_;
-  std::unique_ptr<Comm> own_team_;
-  std::unique_ptr<Comm> column_;
-  std::vector<int> column_nodes_;
-  std::array<Turn, most_rounds> turns_;
+  MpiGroup team_;
+  std::optional<MpiGroup> column_;
+  std::array<PendingRound, most_rounds> rounds_;
   std::uint64_t started_ = 0;
-  std::deque<Flight> flights_;
-  std::size_t gathering_ = 0;    ///< How many flights at the front have begun their all-gather,
-  std::size_t handed_over_ = 0;  ///< and how many at least their hand-overs.
+  std::deque<PendingSlice> slices_;
+  // How many slices at the front have begun each stage, or a later one.
+  std::size_t forwarding_ = 0;
+  std::size_t handing_over_ = 0;
+  std::size_t gathering_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> mpi_transport(Comm& lane, const Grid& grid, bool rdma) {
-  if (lane.size() == 1) return std::make_unique<HostTransport>();
-  return std::make_unique<MpiTransport>(lane, grid, rdma);
+std::unique_ptr<Transport> mpi_transport(const Peers& peers, const Grid& grid) {
+  return std::make_unique<MpiTransport>(peers, grid);
 }
 
 }  // namespace datastage

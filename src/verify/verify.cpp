@@ -6,9 +6,10 @@
 #include <array>
 
 #include "datastage/engine/extras.hpp"
+#include "datastage/engine/striped_files.hpp"
+#include "datastage/sink/compare_copy.hpp"
 #include "datastage/sys/bits.hpp"
-#include "datastage/sys/mapping.hpp"
-#include "datastage/sys/pack.hpp"
+#include "datastage/verify/source_digests.hpp"
 
 namespace datastage {
 namespace {
@@ -41,55 +42,28 @@ std::string describe(const Entry& entry, const EntryMatch& copy) {
 
 class Verifier {
  public:
-  Verifier(Job& job, const Options& options, const Share& share, const Workspace& workspace,
-           std::size_t shown)
-      : differences{shown},
-        extras{shown},
+  Verifier(Job& job, const Options& options, const LocalCopy& copy)
+      : differences{findings_shown(options, job.cluster())},
+        extras{findings_shown(options, job.cluster())},
         job_{job},
         options_{options},
-        share_{share},
-        workspace_{workspace},
-        holdings_{share} {}
+        copy_{copy},
+        looks_right_(copy.entries().size()),
+        has_wrong_content_(copy.entries().size()) {}
 
-  /// Hashes this node's part of the lane's share at the source, as staging would read it.
-  void hash_source(const Dataset& dataset, Clock::time_point walk_end, Volume& volume) {
-    const std::uint64_t thread_bytes =
-        std::min(options_.read_bytes, options_.memory_bytes / job_.thread_count() / 2);
-    const Sizing sizing = size_buffers(most_pool_bytes, thread_bytes, job_.cluster().lane_comm->size());
-    std::vector<Extent> mine;
-    Schedule schedule{share_, {}, sizing};
-    for (Round round; !(round = schedule.next()).empty();) {
-      const auto chunk = std::ranges::find(round, job_.cluster().lane_comm->rank(), &Chunk::reader);
-      if (chunk != round.end())
-        std::ranges::transform(chunk->pieces, std::back_inserter(mine), &PlacedExtent::extent);
-    }
-
-    SourceReader reader{dataset, options_.read_bytes, job_.timeout(), walk_end};
-    job_.threads().for_each(mine.size(), [&](std::size_t at) {
-      const Range bytes = share_.bytes_of(mine[at]);
-      const auto buffer = thread_scratch(round_up(bytes.size(), page_bytes));
-      for_each_block(reader.read(share_.entries[mine[at].entry], bytes, buffer),
-                     [&](std::size_t block, auto content) {
-                       holdings_.digests[mine[at].index + block] = digest_of(content);
-                     });
-      volume.from_source += bytes.size();
+  /// Collective over the world. `source_digests` is by block.
+  void compare(const std::vector<Digest>& source_digests) {
+    Comm& node_comm = *job_.cluster().node_comm;
+    job_.step([&] { copy_.for_each_owned(std::bind_front(&Verifier::check_entry, this)); });
+    merge_flags_of_striped_files(node_comm, copy_.share(), looks_right_);
+    job_.step([&] {
+      copy_.for_each_extent(std::bind_front(&Verifier::check_extent, this, std::cref(source_digests)));
     });
-    reader.check_lagging_times(job_.threads());
-  }
-
-  /// Collective over the world.
-  void compare() {
-    const Cluster& cluster = job_.cluster();
-    cluster.lane_comm->reduce(holdings_.digests, Reduce::bit_or);
-    job_.step([&] { for_each(share_.entries.owned(), &Verifier::check_entry); });
-    holdings_.reconcile(*cluster.node_comm);
-    job_.step([&] { for_each(share_.extents.size(), &Verifier::check_extent); });
-    holdings_.reconcile(*cluster.node_comm);
-    for (std::uint32_t index = 0; index < share_.entries.owned(); ++index) {
-      const bool is_reported = !holdings_.is(index, Fact::comparable);
-      if (holdings_.is(index, Fact::rebuilt) && !is_reported) {
-        note(differences, share_.entries[index].path(), "differs in content");
-      }
+    merge_flags_of_striped_files(node_comm, copy_.share(), has_wrong_content_);
+    for (std::uint32_t index = 0; index < copy_.entries().owned(); ++index) {
+      const bool is_wrong = has_wrong_content_[copy_.entries().first_name(index)] != 0;
+      if (is_wrong && looks_right_[index] != 0)
+        note(differences, copy_.entries()[index].path(), "differs in content");
     }
   }
 
@@ -98,23 +72,19 @@ class Verifier {
     const auto note_extra = [&](std::string_view path) {
       if (job_.cluster().is_leader()) note(extras, path, "is extra");
     };
-    for_each_extra(job_, share_.entries, workspace_, note_extra,
-                   [&](std::string_view path, const Error& error) {
-                     note(differences, path, fmt::format("is unreadable: {}", error.what()));
-                   });
+    for_each_extra(job_, copy_, note_extra, std::bind_front(&Verifier::note_unreadable, this));
   }
 
   Problems differences;
   Problems extras;
 
  private:
-  void for_each(std::size_t count, void (Verifier::*work)(std::uint32_t, TreeCursor&)) {
-    for_each_published(job_.threads(), workspace_, count, std::bind_front(work, this));
+  void note(Problems& problems, std::string_view path, std::string_view what) {
+    problems.add(fmt::format("{}: {} {}", escaped(job_.cluster().host()), copy_.shown(path), what));
   }
 
-  void note(Problems& problems, std::string_view path, std::string_view what) {
-    problems.add(fmt::format("{}: {} {}", escaped(job_.cluster().hosts[job_.cluster().node]),
-                             quote(workspace_.target().shown_path(path)), what));
+  void note_unreadable(std::string_view path, const Error& error) {
+    note(differences, path, fmt::format("is unreadable: {}", error.what()));
   }
 
   /// Staging never opens a directory that it did not make, and cannot change a root that is not the user's.
@@ -125,42 +95,39 @@ class Verifier {
     return found.mode == (options_.mode ? options_.mode->apply(mode, Kind::directory) : mode);
   }
 
-  /// Marks the entries whose content is still to be compared.
   void check_entry(std::uint32_t index, TreeCursor& published) {
-    const Entry& entry = share_.entries[index];
-    std::string finding;
+    const Entry& entry = copy_.entries()[index];
     try {
-      const EntryMatch copy = compare_entry(share_.entries, index, published);
-      if (copy.mismatch != Mismatch::mode || !may_keep_its_mode(entry, copy.found)) {
-        finding = describe(entry, copy);
+      const EntryMatch match = compare_entry(copy_.entries(), index, published);
+      const bool is_excused = match.mismatch == Mismatch::mode && may_keep_its_mode(entry, match.found);
+      if (match.mismatch == Mismatch::none || is_excused) {
+        looks_right_[index] = 1;
+      } else {
+        note(differences, entry.path(), describe(entry, match));
       }
     } catch (const Error& error) {
-      finding = fmt::format("is unreadable: {}", error.what());
+      note_unreadable(entry.path(), error);
     }
-    if (finding.empty()) return holdings_.mark(index, Fact::comparable);
-    note(differences, entry.path(), finding);
   }
 
-  void check_extent(std::uint32_t at, TreeCursor& published) {
-    const Extent& extent = share_.extents[at];
-    if (!holdings_.is(extent.entry, Fact::comparable)) return;
-    bool same = true;
+  void check_extent(const std::vector<Digest>& source_digests, const Extent& extent, TreeCursor& published) {
+    if (looks_right_[extent.entry] == 0) return;
     try {
-      hash_copy(published, share_, extent, [&](std::uint64_t index, Digest digest) {
+      hash_copy(published, copy_.share(), extent, [&](std::uint64_t block, Digest digest) {
         job_.threads().check_cancelled();
-        same &= digest == holdings_.digests[index];
+        if (digest != source_digests[block]) has_wrong_content_[extent.entry] = 1;
       });
     } catch (const Error& error) {
-      note(differences, share_.entries[extent.entry].path(), fmt::format("is unreadable: {}", error.what()));
+      note_unreadable(copy_.entries()[extent.entry].path(), error);
     }
-    if (!same) holdings_.mark(extent.entry, Fact::rebuilt);
   }
 
   Job& job_;
   const Options& options_;
-  const Share& share_;
-  const Workspace& workspace_;
-  Holdings holdings_;
+  const LocalCopy& copy_;
+  // By entry:
+  std::vector<std::atomic<std::uint8_t>> looks_right_;  ///< In all but its content.
+  std::vector<std::atomic<std::uint8_t>> has_wrong_content_;
 };
 
 /// Collective over the world. Returns whether every copy is right.
@@ -168,7 +135,7 @@ bool report_findings(Job& job, Verifier& verifier) {
   const Cluster& cluster = job.cluster();
   Bits hosts_with_differences;
   for (int node = 0; node < cluster.nodes(); ++node) {
-    hosts_with_differences.push_back(node == cluster.node && verifier.differences.count() > 0);
+    hosts_with_differences.push_back(NodeId{node} == cluster.node && verifier.differences.count() > 0);
   }
   verifier.extras.combine(cluster.world);
   verifier.differences.combine(cluster.world);
@@ -189,25 +156,19 @@ bool report_findings(Job& job, Verifier& verifier) {
 
 }  // namespace
 
-bool verify(Job& job, const Options& options, RunStats& stats) {
-  job.enter_phase("walk");
-  Dataset dataset = find_dataset(job, options);
-  Workspace workspace{find_target(job, options, dataset)};
-  const Catalog catalog = make_catalog(job, options, dataset, workspace.target());
-  stats.files = catalog.files;
-  stats.bytes = stats.moved_bytes = catalog.bytes;
-
-  job.enter_phase("verify");
-  job.set_subject(workspace.target().shown);
-  Verifier verifier{job, options, catalog.share, workspace, findings_shown(options, job.cluster())};
-  job.step([&] {
-    workspace.open_read_only();
-    verifier.hash_source(dataset, catalog.walk_end, stats.volume);
+bool verify(Engine& engine) {
+  Job& job = engine.job();
+  bool is_right = false;
+  engine.with_workload(Engine::Access::read_only, [&](Workload& workload) {
+    engine.stats().moved_bytes = workload.catalog.bytes;
+    job.clock().enter(PhaseId::verify);
+    const LocalCopy copy{job.threads(), workload.workspace, workload.catalog.share};
+    Verifier verifier{job, engine.options(), copy};
+    verifier.compare(hash_source(engine, workload));
+    verifier.find_extras();
+    is_right = report_findings(job, verifier);
   });
-  verifier.compare();
-  verifier.find_extras();
-
-  return report_findings(job, verifier);
+  return is_right;
 }
 
 }  // namespace datastage

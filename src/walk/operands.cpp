@@ -128,7 +128,7 @@ std::string common_prefix(const std::vector<std::string>& typed) {
 
 }  // namespace
 
-Dataset open_dataset(const SourceOptions& options, ThreadPool& threads) {
+Dataset open_dataset(const SourceOptions& options, ThreadPool& threads, const OpenSource& open) {
   const std::string list = options.files_from ? read_list(*options.files_from) : "";
   std::vector<std::string> typed = options.operands;
   if (typed.empty()) {
@@ -138,7 +138,7 @@ Dataset open_dataset(const SourceOptions& options, ThreadPool& threads) {
     }
   }
   const std::string prefix = common_prefix(typed);
-  Dataset dataset{connect(prefix)};
+  Dataset dataset{open(prefix, std::nullopt)};
   dataset.operands = look_up_all(*dataset.source, typed, options.links, threads);
   if (options.files_from && !options.operands.empty()) {
     dataset.listed = listed_paths(*dataset.source, list, dataset.operands);
@@ -165,13 +165,13 @@ std::string Dataset::describe() const {
   return text;
 }
 
-Dataset join_dataset(std::string_view description) {
+Dataset join_dataset(std::string_view description, const OpenSource& open) {
   Unpacker unpack{description};
   std::string prefix;
   std::string ticket;
   std::string listed;
   unpack(prefix, ticket, listed);
-  Dataset dataset{join(prefix, ticket)};
+  Dataset dataset{open(prefix, ticket)};
   if (!listed.empty()) dataset.listed = std::move(listed);
   while (!unpack.empty()) {
     Operand& operand = dataset.operands.emplace_back();

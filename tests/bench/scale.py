@@ -116,8 +116,8 @@ def scale(seed: str, build: Path) -> None:
         file_rows(),
     )
     table("Bytes and nodes", ["Case", "Seconds", "MiB a rank"], size_rows(seed))
-    plan = json.loads(subprocess.check_output([build / "tests" / "plan-bench"]))
-    table("The planner: 10 million files, 2,048 nodes of 8 ranks", plan.keys(), [plan.values()])
+    plan = json.loads(subprocess.check_output([build / "tests" / "schedule-bench"]))
+    table("The schedule: 10 million files, 2,048 nodes of 8 ranks", plan.keys(), [plan.values()])
 
 
 def model(seed: str) -> None:

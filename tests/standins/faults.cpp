@@ -307,7 +307,7 @@ int MPI_Iallgatherv(const void* from, int count, void* from_type, char* into, co
   NEXT(MPI_Comm_rank)(comm, &rank);
   NEXT(MPI_Comm_size)(comm, &size);
   NEXT(MPI_Type_size)(type, &unit);
-  const FaultyCall call{"MPI_Iallgatherv", -1, unit == 1 ? "control" : "data"};
+  const FaultyCall call{"MPI_Iallgatherv", -1, "data"};
   const int result =
       NEXT(MPI_Iallgatherv)(from, count, from_type, into, counts, offsets, type, comm, request);
   for (int peer = 0; peer < size && call.wants("flip"); ++peer) {
@@ -315,6 +315,16 @@ int MPI_Iallgatherv(const void* from, int count, void* from_type, char* into, co
       doomed_bytes[*request] = into + std::ptrdiff_t{offsets[peer]} * unit;
     }
   }
+  return result;
+}
+
+/// "flip" damages a bit of a long control message.
+int MPI_Irecv(char* into, int count, void* type, int source, int tag, void* comm, std::uint32_t* request) {
+  int unit = 0;
+  NEXT(MPI_Type_size)(type, &unit);
+  const int result = NEXT(MPI_Irecv)(into, count, type, source, tag, comm, request);
+  if (unit == 1 && count > 4096 && FaultyCall{"MPI_Irecv", -1, "control"}.wants("flip"))
+    doomed_bytes[*request] = into;
   return result;
 }
 

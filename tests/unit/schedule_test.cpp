@@ -1,4 +1,4 @@
-// Properties of the pure plan, for seeded random datasets and clusters.
+// Properties of the pure schedule, for seeded random datasets and clusters.
 
 #include <doctest/doctest.h>
 
@@ -17,7 +17,7 @@ using namespace datastage;
 
 namespace {
 
-struct PlanDice {
+struct ScheduleDice {
   std::mt19937_64 engine;
 
   std::uint64_t below(std::uint64_t limit) { return engine() % limit; }
@@ -41,7 +41,7 @@ void add_plain_file(std::string& blob, std::uint64_t size) {
 }
 
 /// Files of all sizes, some on a boundary, some sparse and some with two names, among directories.
-std::string random_dataset(PlanDice& dice, int nodes) {
+std::string random_dataset(ScheduleDice& dice, int nodes) {
   std::string blob;
   for (std::uint64_t number = dice.scale(100); number > 0; --number) {
     const std::string path = "/" + std::to_string(number);
@@ -79,13 +79,13 @@ std::vector<Share> divide_among_lanes(const std::string& dataset, std::size_t la
 }
 
 /// Runs of blocks come from the source, from a warm node, or are not needed. A small file has one supplier.
-std::vector<Supplier> random_suppliers(PlanDice& dice, const Share& share, int nodes) {
+std::vector<Supplier> random_suppliers(ScheduleDice& dice, const Share& share, int nodes) {
   const bool cold = dice.below(3) == 0;
   std::vector<Supplier> suppliers;
   for (const Extent& extent : share.extents) {
     for (std::uint64_t left = extent.blocks, run = 0; left > 0; left -= run) {
       run = share.entries[extent.entry].is_small() ? left : dice.scale(left);
-      const std::array choices{from_source, not_needed, static_cast<Supplier>(dice.below(nodes))};
+      const std::array choices{from_source, not_needed, Supplier{static_cast<int>(dice.below(nodes))}};
       suppliers.insert(suppliers.end(), run, choices[cold ? 0 : dice.below(3)]);
     }
   }
@@ -96,60 +96,59 @@ void check_chunk(const Chunk& chunk, const Share& share, const Sizing& sizing, B
   std::uint64_t end = 0;
   std::uint64_t payload = 0;
   std::uint32_t digests = 0;
-  for (const PlacedExtent& piece : chunk.pieces) {
-    const Entry& entry = share.entries[piece.extent.entry];
-    breaches.expect(piece.bytes > 0 && piece.bytes == share.bytes_of(piece.extent).size(), "piece sizes");
-    breaches.expect(piece.offset >= end && piece.first_digest == digests, "pieces do not overlap");
-    breaches.expect(!entry.is_small() || piece.bytes == entry.size || entry.size > sizing.chunk_bytes,
+  for (const PlacedExtent& extent : chunk.extents) {
+    const Entry& entry = share.entries[extent.entry];
+    breaches.expect(extent.bytes > 0 && extent.bytes == share.bytes_of(extent).size(), "extent sizes");
+    breaches.expect(extent.offset >= end && extent.first_digest == digests, "extents do not overlap");
+    breaches.expect(!entry.is_small() || extent.bytes == entry.size || entry.size > sizing.chunk_bytes,
                     "small files stay whole if a chunk can hold them");
-    breaches.expect(entry.is_small() || piece.offset % page_bytes == 0, "large pieces start on a page");
-    end = piece.offset + round_up(piece.bytes, entry.is_small() ? 1 : page_bytes);
-    payload += piece.bytes;
-    digests += piece.extent.blocks;
+    breaches.expect(entry.is_small() || extent.offset % page_bytes == 0, "large extents start on a page");
+    end = extent.offset + round_up(extent.bytes, entry.is_small() ? 1 : page_bytes);
+    payload += extent.bytes;
+    digests += extent.blocks;
   }
   breaches.expect(payload > 0 && chunk.payload_bytes == payload, "chunks count their payload");
-  breaches.expect(chunk.digests_offset >= end && chunk.digest_count == digests, "digests follow the pieces");
-  breaches.expect(chunk.bytes() + 8 <= sizing.slot_bytes,
+  breaches.expect(chunk.digests_offset >= end && chunk.digest_count == digests, "digests follow the extents");
+  breaches.expect(chunk.bytes() + transport_trailer_bytes <= sizing.slot_bytes,
                   "chunks fit their slots, with the transport's word");
   breaches.expect(chunk.bytes() % sizeof(std::uint64_t) == 0, "chunks are whole words");
 }
 
-/// Calls `visit(reader, piece)` for each piece of the plan.
-void run_plan(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
-              Breaches& breaches, const std::function<void(int, const PlacedExtent&)>& visit) {
+/// Calls `visit(reader, extent)` for each extent of the schedule.
+void run_schedule(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
+                  Breaches& breaches, const std::function<void(NodeId, const PlacedExtent&)>& visit) {
   std::uint64_t bytes = 0;
   Schedule schedule{share, suppliers, sizing};
   for (Round round = schedule.next(); !round.empty(); round = schedule.next()) {
-    std::set<int> columns;
+    std::set<ColumnId> columns;
     for (const Chunk& chunk : round) {
-      breaches.expect(chunk.reader >= 0 && chunk.reader < sizing.grid.nodes(), "readers exist");
+      breaches.expect(chunk.reader.value() >= 0 && chunk.reader.value() < sizing.grid.nodes(),
+                      "readers exist");
       breaches.expect(columns.insert(sizing.grid.column_of(chunk.reader)).second, "one chunk per column");
       check_chunk(chunk, share, sizing, breaches);
       bytes += chunk.payload_bytes;
-      for (const PlacedExtent& piece : chunk.pieces) visit(chunk.reader, piece);
+      for (const PlacedExtent& extent : chunk.extents) visit(chunk.reader, extent);
     }
   }
   breaches.expect(bytes == schedule.total_bytes(), "the total is what the rounds hold");
 }
 
-void check_claims(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
-                  Breaches& breaches) {
-  std::vector<int> claims(share.blocks);
-  run_plan(share, suppliers, sizing, breaches, [&](int reader, const PlacedExtent& piece) {
-    const Extent& whole =
-        *(std::ranges::upper_bound(share.extents, piece.extent.index, {}, &Extent::index) - 1);
-    breaches.expect(piece.extent.entry == whole.entry &&
-                        piece.extent.first_block - whole.first_block == piece.extent.index - whole.index,
-                    "pieces are where their extents are");
-    for (std::uint64_t index = piece.extent.index; index < piece.extent.index + piece.extent.blocks;
-         ++index) {
-      ++claims.at(index);
-      breaches.expect(suppliers[index] == (piece.forwarded ? reader : from_source), "suppliers supply");
+void check_coverage(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
+                    Breaches& breaches) {
+  std::vector<int> readings(share.blocks);
+  run_schedule(share, suppliers, sizing, breaches, [&](NodeId reader, const PlacedExtent& extent) {
+    const Extent& whole = *(std::ranges::upper_bound(share.extents, extent.index, {}, &Extent::index) - 1);
+    breaches.expect(
+        extent.entry == whole.entry && extent.first_block - whole.first_block == extent.index - whole.index,
+        "extents are where their extents are");
+    for (std::uint64_t index = extent.index; index < extent.index + extent.blocks; ++index) {
+      ++readings.at(index);
+      breaches.expect(suppliers[index] == (extent.is_forwarded ? reader : from_source), "suppliers supply");
     }
   });
   for (std::uint64_t index = 0; index < share.blocks; ++index) {
-    breaches.expect(claims[index] == (suppliers[index] == not_needed ? 0 : 1),
-                    "needed blocks are claimed once");
+    breaches.expect(readings[index] == (suppliers[index] == not_needed ? 0 : 1),
+                    "needed blocks are scheduled once");
   }
 }
 
@@ -161,7 +160,7 @@ void extend_ranges(std::vector<Range>& ranges, Range blocks) {
 
 }  // namespace
 
-TEST_CASE("plans have the same digest only if they are the same") {
+TEST_CASE("schedules have the same digest only if they are the same") {
   std::string dataset;
   add_plain_file(dataset, 40_MiB);
   const Share share = std::move(divide_among_lanes(dataset, 1).front());
@@ -170,14 +169,14 @@ TEST_CASE("plans have the same digest only if they are the same") {
   const Digest cold = Schedule{share, {}, sizing}.digest();
   CHECK(Schedule{share, suppliers, sizing}.digest() == cold);
   CHECK(Schedule{share, {}, size_buffers(512_MiB, 4_MiB, 4)}.digest() != cold);
-  suppliers.back() = 2;
+  suppliers.back() = Supplier{2};
   CHECK(Schedule{share, suppliers, sizing}.digest() != cold);
 }
 
-TEST_CASE("plan: the lanes together carry every block of data once") {
+TEST_CASE("schedule: the lanes together carry every block of data once") {
   for (std::uint64_t seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
-    PlanDice dice{std::mt19937_64{seed}};
+    ScheduleDice dice{std::mt19937_64{seed}};
     const std::string dataset = random_dataset(dice, 4);
     std::map<std::string, std::vector<Range>> expected;
     for_each_entry(dataset, [&](const Entry& entry) {
@@ -196,7 +195,7 @@ TEST_CASE("plan: the lanes together carry every block of data once") {
   }
 }
 
-TEST_CASE("plan: one large file fills all lanes evenly") {
+TEST_CASE("schedule: one large file fills all lanes evenly") {
   std::string dataset;
   add_plain_file(dataset, 10_GiB + 1);
   for (std::size_t lanes = 1; lanes <= 8; ++lanes) {
@@ -206,34 +205,34 @@ TEST_CASE("plan: one large file fills all lanes evenly") {
   }
 }
 
-TEST_CASE("plan: every needed block is claimed once in aligned pieces that fit") {
+TEST_CASE("schedule: every needed block is scheduled once in aligned extents that fit") {
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
-    PlanDice dice{std::mt19937_64{seed}};
+    ScheduleDice dice{std::mt19937_64{seed}};
     const int nodes = seed % 20 == 0 ? 4096 : static_cast<int>(dice.scale(4096));
     const Sizing sizing =
         size_buffers(least_memory_bytes + dice.scale(64_GiB), dice.scale(most_read_bytes), nodes);
     Breaches breaches;
     for (const Share& share : divide_among_lanes(random_dataset(dice, nodes), 1 + seed % 8)) {
-      check_claims(share, random_suppliers(dice, share, nodes), sizing, breaches);
+      check_coverage(share, random_suppliers(dice, share, nodes), sizing, breaches);
     }
     CAPTURE(seed);
     CHECK(breaches.text == "");
   }
 }
 
-TEST_CASE("plan: the digests of very many tiny files still fit a slot") {
+TEST_CASE("schedule: the digests of very many tiny files still fit a slot") {
   std::string dataset;
   for (int number = 0; number < 30'000; ++number) add_plain_file(dataset, 1 + number % 9);
   const auto shares = divide_among_lanes(dataset, 1);
   Breaches breaches;
-  check_claims(shares[0], std::vector(shares[0].blocks, from_source),
-               size_buffers(least_memory_bytes, 8_MiB, 1), breaches);
+  check_coverage(shares[0], std::vector(shares[0].blocks, from_source),
+                 size_buffers(least_memory_bytes, 8_MiB, 1), breaches);
   CHECK(breaches.text == "");
 }
 
-TEST_CASE("plan: the pool obeys the memory limit and fits MPI counts at any node count") {
+TEST_CASE("schedule: the pool obeys the memory limit and fits MPI counts at any node count") {
   Breaches breaches;
-  PlanDice dice{std::mt19937_64{1}};
+  ScheduleDice dice{std::mt19937_64{1}};
   for (int nodes = 1; nodes <= 4096; ++nodes) {
     for (const auto& [memory, read] :
          {std::pair{512_MiB, 8_MiB},
@@ -253,50 +252,51 @@ TEST_CASE("plan: the pool obeys the memory limit and fits MPI counts at any node
   CHECK(breaches.text == "");
 }
 
-TEST_CASE("plan: 2048 nodes read large files 4 MiB or more at a time") {
+TEST_CASE("schedule: 2048 nodes read large files 4 MiB or more at a time") {
   std::string dataset;
   for (int number = 0; number < 40; ++number) add_plain_file(dataset, 1_GiB + number * 12'345'678ULL);
   const Sizing sizing = size_buffers(512_MiB, 8_MiB, 2048);
   Breaches breaches;
   for (const Share& share : divide_among_lanes(dataset, 8)) {
-    std::set<int> readers;
+    std::set<NodeId> readers;
     std::set<std::uint64_t> extent_ends;
     for (const Extent& extent : share.extents) extent_ends.insert(extent.index + extent.blocks);
     std::uint64_t reads = 0;
-    run_plan(share, std::vector(share.blocks, from_source), sizing, breaches,
-             [&](int reader, const PlacedExtent& piece) {
-               breaches.expect(
-                   piece.bytes >= 4_MiB || extent_ends.contains(piece.extent.index + piece.extent.blocks),
-                   "only the end of an extent is a short read");
-               readers.insert(reader);
-               ++reads;
-             });
+    run_schedule(share, std::vector(share.blocks, from_source), sizing, breaches,
+                 [&](NodeId reader, const PlacedExtent& extent) {
+                   breaches.expect(
+                       extent.bytes >= 4_MiB || extent_ends.contains(extent.index + extent.blocks),
+                       "only the end of an extent is a short read");
+                   readers.insert(reader);
+                   ++reads;
+                 });
     CHECK(reads <= share.blocks * block_bytes / 4_MiB + share.extents.size());
     CHECK(readers.size() >= reads * 9 / 10);
   }
   CHECK(breaches.text == "");
 }
 
-TEST_CASE("plan: teams are consecutive and each has a node in every column") {
+TEST_CASE("schedule: teams are consecutive and each has a node in every column") {
   Breaches breaches;
-  PlanDice dice{std::mt19937_64{2}};
+  ScheduleDice dice{std::mt19937_64{2}};
   for (int trial = 0; trial < 1200; ++trial) {
     const int max_width = 1 + trial % Grid::default_max_width;
     const Grid grid{trial < 1024 ? 1 + trial / 32 : static_cast<int>(1 + dice.below(4096)), max_width};
     breaches.expect(grid.width() >= 1 && grid.width() <= max_width, "the width obeys its limit");
-    breaches.expect(grid.first_of_team(0) == 0 && grid.first_of_team(grid.teams()) == grid.nodes(),
-                    "teams cover the nodes");
-    for (int team = 0; team < grid.teams(); ++team) {
-      const int first = grid.first_of_team(team);
-      const int size = grid.first_of_team(team + 1) - first;
-      breaches.expect(size == grid.width() || size == grid.width() + 1, "a team has at most one spare");
-      for (int position = 0; position < size; ++position) {
-        const int column = grid.column_of(first + position);
-        breaches.expect(grid.team_of(first + position) == team, "nodes know their team");
-        breaches.expect(position < grid.width() ? column == position : column < grid.width(),
-                        "nodes know their column");
+    int teams = 0;
+    for (NodeId next; next.value() < grid.nodes(); ++teams) {
+      const NodeGroup team = grid.team_of(next);
+      breaches.expect(team.size() == grid.width() || team.size() == grid.width() + 1,
+                      "a team has at most one spare");
+      for (int rank = 0; rank < team.size(); ++rank, ++next) {
+        const ColumnId column = grid.column_of(next);
+        breaches.expect(team.nodes[rank] == next && next.value() < grid.nodes(), "teams are consecutive");
+        breaches.expect(
+            rank < grid.width() ? Grid::team_rank_of(column) == rank : column.value() < grid.width(),
+            "nodes know their column");
       }
     }
+    breaches.expect(teams == grid.teams(), "teams cover the nodes");
   }
   CHECK(breaches.text == "");
 }

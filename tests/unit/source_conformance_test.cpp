@@ -33,7 +33,7 @@ class SourceUnderTest {
     REQUIRE(mkdtemp(folder_.data()) != nullptr);
     const Location location = locate(environment("DATASTAGE_TEST_SOURCE").value_or(mount));
     base = joined(location.path, name_of(folder_));
-    source = connect(location.prefix);
+    source = open_source(location.prefix, std::nullopt);
   }
   ~SourceUnderTest() { std::filesystem::remove_all(folder_); }
 
@@ -265,7 +265,7 @@ SOURCE_CASE("64 threads share the source and its files") {
 
 SOURCE_CASE("a ticket gives access to the same storage") {
   write("file", "bytes");
-  auto other = join(source->prefix(), source->ticket());
+  auto other = open_source(source->prefix(), source->ticket());
 
   CHECK(other->prefix() == source->prefix());
   CHECK(other->status(at("file")).inode == source->status(at("file")).inode);

@@ -25,7 +25,7 @@ struct Catalog {
 };
 
 /// Rank 0 looks up the operands and shares them. Checks that all nodes see the same ones.
-[[nodiscard]] Dataset find_dataset(Job& job, const Options& options);
+[[nodiscard]] Dataset find_dataset(Job& job, const Options& options, const OpenSource& open);
 
 /// Settles what the last operand means, the same way on every node.
 [[nodiscard]] Target find_target(Job& job, const Options& options, const Dataset& dataset);

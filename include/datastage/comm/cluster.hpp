@@ -2,37 +2,52 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "datastage/comm/comm.hpp"
+#include "datastage/comm/layout.hpp"
 
 namespace datastage {
 
-/// Where the ranks are. There are as many lanes as the smallest node has ranks. A rank beyond that is a
-/// surplus rank: it joins the world's collectives, but is alone in its `lane` and `node_comm` and carries
-/// nothing.
-struct Cluster {
-  /// Collective over `everyone`.
-  explicit Cluster(Comm& everyone);
+/// Where the ranks are, and their communicators. No message of these passes between the lanes of different
+/// nodes.
+///
+/// There are as many lanes as the smallest node has ranks. A rank beyond that is a surplus rank: it joins the
+/// world's collectives, but is alone in its `lane_comm` and its `node_comm`, and carries nothing.
+class Cluster {
+ public:
+  Cluster(Network& network, Layout layout);
 
   [[nodiscard]] int nodes() const { return static_cast<int>(hosts.size()); }
-  [[nodiscard]] bool has_lane() const { return local_rank < lanes; }
-  /// One rank of each node does what must be done once per node.
-  [[nodiscard]] bool is_leader() const { return local_rank == 0; }
-  [[nodiscard]] const std::string& host_of(int world_rank) const { return hosts[node_of_rank[world_rank]]; }
+  [[nodiscard]] WorldRank rank() const { return WorldRank{world.rank()}; }
+  [[nodiscard]] bool has_lane() const { return lane.value() < lanes; }
+  /// The first rank of each node does what must be done once per node.
+  [[nodiscard]] bool is_leader() const { return lane == LaneId{0}; }
+  [[nodiscard]] bool is_on_first_node() const { return node == NodeId{0}; }
+  [[nodiscard]] const std::string& host() const { return host_of(node); }
+  [[nodiscard]] const std::string& host_of(NodeId other) const { return hosts.at(other.index()); }
+  [[nodiscard]] const std::string& host_of(WorldRank other) const {
+    return host_of(node_of_rank.at(other.index()));
+  }
 
   /// Collective over the world. The bytes that each node's leader passes, by node.
   [[nodiscard]] std::vector<std::string> gather_from_leaders(std::string_view bytes) const;
 
-  Comm& world;
-  std::vector<std::string> hosts;  ///< By node, in the order of their first ranks.
-  std::vector<int> node_of_rank;
-  std::vector<int> local_rank_of_rank;
-  int node = 0;
-  int local_rank = 0;  ///< Also the number of this rank's lane.
-  int lanes = 0;
-  std::unique_ptr<Comm> lane_comm;  ///< One rank of each node, ordered by node.
-  std::unique_ptr<Comm> node_comm;  ///< This node's carrying ranks, ordered by lane.
+  const std::vector<std::string> hosts;    ///< By node.
+  const std::vector<NodeId> node_of_rank;  ///< By world rank.
+  const std::vector<LaneId> lane_of_rank;  ///< Likewise.
+  const NodeId node;
+  const LaneId lane;
+  const int lanes;
+
+  mutable Comm world;
+  const std::unique_ptr<Comm> lane_comm;  ///< One rank of each node, ordered by node.
+  const std::unique_ptr<Comm> node_comm;  ///< This node's ranks that have a lane, ordered by lane.
+
+ private:
+  [[nodiscard]] std::unique_ptr<Comm> make_lane_comm() const;
+  [[nodiscard]] std::unique_ptr<Comm> make_node_comm() const;
 };
 
 }  // namespace datastage

@@ -39,16 +39,4 @@ class SourceReader {
   Clock::time_point last_unconfirmed_read_;
 };
 
-/// Reads from a node's own copy as SourceReader::read() does from the source. A short file yields less.
-[[nodiscard]] std::span<const std::byte> read_copy(const File& copy, Range bytes,
-                                                   std::span<std::byte> buffer);
-
-/// Hashes an extent of a node's own copy, from its disk and not its page cache.
-/// Calls `visit` with each block's index in the share and its digest.
-void hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
-               const std::function<void(std::uint64_t, Digest)>& visit);
-/// As hash_copy(), but stops quietly where the copy cannot be read.
-void try_hash_copy(TreeCursor& tree, const Share& share, const Extent& extent,
-                   const std::function<void(std::uint64_t, Digest)>& visit);
-
 }  // namespace datastage

@@ -1,18 +1,19 @@
 #pragma once
 
-#include <exception>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "datastage/sys/error.hpp"
+#include "datastage/comm/cluster.hpp"
+#include "datastage/job/first_failure.hpp"
 
 namespace datastage {
 
 struct Failure {
   Exit status = Exit::transport;
   std::string host;
-  int rank = 0;
-  std::string phase;
+  WorldRank rank;
+  PhaseId phase = PhaseId::start;
   std::string text;
 };
 
@@ -25,5 +26,8 @@ struct Outcome {
 /// One message for the failures of many ranks. Those that differ only in numbers are grouped by host.
 /// The status is the lowest, because a stall is more often the effect of another failure than its cause.
 [[nodiscard]] Outcome summarize(std::vector<Failure> failures);
+
+/// Collective over the world, of which some rank has a cause. Every rank gets the summary of all causes.
+[[nodiscard]] Outcome agree_on_failure(const Cluster& cluster, const std::optional<FirstFailure::Cause>& own);
 
 }  // namespace datastage

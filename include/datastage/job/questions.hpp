@@ -12,7 +12,7 @@ class Questions {
   explicit Questions(Comm& group) : group_{group} {}
 
   void add(std::string_view question);
-  void clear() { pieces_.clear(); }
+  void clear() { pages_.clear(); }
   /// Equal for the same questions in any order.
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
@@ -22,13 +22,16 @@ class Questions {
   using Hear = std::function<void(std::string_view question, bool yes)>;
 
   /// Collective over the world. Every rank of a group answers, and hears the answers to, the questions of all
-  /// its ranks. They travel in bounded pieces, so no rank holds the others' questions for long.
+  /// its ranks. They travel in bounded turns, so no rank holds the others' questions for long.
   void ask(Job& job, const Answer& answer, const Hear& hear);
 
  private:
+  /// Collective over the group. Removes and returns this rank's questions for one turn.
+  [[nodiscard]] std::string take_turn();
+
   Comm& group_;
   std::mutex mutex_;
-  std::deque<std::string> pieces_;
+  std::deque<std::string> pages_;
   std::uint64_t digest_ = 0;
 };
 

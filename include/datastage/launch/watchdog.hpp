@@ -3,18 +3,18 @@
 #include <atomic>
 #include <functional>
 #include <optional>
-#include <thread>
+#include <string_view>
 
 #include "datastage/sys/clock.hpp"
 
 namespace datastage {
 
 /// Notices that the main thread has stopped getting answers, and catches SIGTERM and SIGINT.
-/// One per process; it runs until the process exits.
+/// A process has one, which runs until the process exits.
 class Watchdog {
  public:
-  /// `bite` runs on the watchdog's thread, and must end the process.
-  Watchdog(Seconds limit, std::function<void()> bite);
+  /// `on_expiry` runs on the watchdog's thread, and must end the process.
+  Watchdog(Seconds limit, Seconds limit_after_signal, std::function<void()> on_expiry);
 
   /// The other ranks have answered.
   void feed() { fed_ = Clock::now(); }
@@ -22,17 +22,22 @@ class Watchdog {
     feed();
     limit_ = limit;
   }
-  /// Short once a signal has come.
-  [[nodiscard]] Seconds limit() const;
-  [[nodiscard]] Seconds hunger() const { return discounted(since(fed_)); }
-  /// `age`, but no longer than the process has been running since it was last suspended.
-  [[nodiscard]] Seconds discounted(Seconds age) const;
+  void set_limit_after_signal(Seconds limit) { limit_after_signal_ = limit; }
 
+  /// The silence after which it expires.
+  [[nodiscard]] Seconds limit() const { return signal() ? limit_after_signal_ : limit_; }
+  /// The time since it was last fed.
+  [[nodiscard]] Seconds silence() const { return running_time(since(fed_)); }
+  /// `age`, but no longer than the process has been running since it was last suspended.
+  [[nodiscard]] Seconds running_time(Seconds age) const;
   /// The name of the signal that has come, if any.
   [[nodiscard]] static std::optional<std::string_view> signal();
 
  private:
+  void wait_for_expiry();
+
   std::atomic<Seconds> limit_;
+  std::atomic<Seconds> limit_after_signal_;
   std::atomic<Clock::time_point> fed_{Clock::now()};
   std::atomic<Clock::time_point> ticked_{Clock::now()};
   std::atomic<Clock::time_point> resumed_{};

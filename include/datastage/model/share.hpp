@@ -14,7 +14,7 @@ struct Extent {
   std::uint64_t first_block = 0;  ///< Within the file.
   std::uint64_t index = 0;        ///< Of the first block, among all blocks of the Share.
 
-  [[nodiscard]] Extent slice(std::uint32_t skip, std::uint32_t count) const {
+  [[nodiscard]] Extent part(std::uint32_t skip, std::uint32_t count) const {
     return {entry, count, first_block + skip, index + skip};
   }
   [[nodiscard]] Range in_file() const { return {first_block, first_block + blocks}; }
@@ -34,10 +34,13 @@ struct Share {
 };
 
 /// Calls `visit` with each longest Extent within `extent` for whose blocks `belongs(index)` holds.
-void for_each_run(const Extent& extent, const auto& belongs, const auto& visit) {
-  for (std::uint32_t begin = 0, end = 0; begin < extent.blocks; begin = end + 1) {
-    for (end = begin; end < extent.blocks && belongs(extent.index + end);) ++end;
-    if (end > begin) visit(extent.slice(begin, end - begin));
+void for_each_subextent(const Extent& extent, const auto& belongs, const auto& visit) {
+  std::uint32_t begin = 0;
+  while (begin < extent.blocks) {
+    std::uint32_t end = begin;
+    while (end < extent.blocks && belongs(extent.index + end)) ++end;
+    if (end > begin) visit(extent.part(begin, end - begin));
+    begin = end + 1;
   }
 }
 

@@ -1,8 +1,19 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace datastage {
+
+enum class PhaseId : std::uint8_t { start, walk, survey, move, publish, verify, check, close };
+
+/// As messages and reports give it.
+[[nodiscard]] inline std::string_view name_of(PhaseId phase) {
+  constexpr std::array names{"start", "walk", "survey", "move", "publish", "verify", "check", "close"};
+  return names.at(static_cast<std::size_t>(phase));
+}
 
 struct Phase {
   std::string name;

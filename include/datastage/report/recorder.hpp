@@ -1,20 +1,22 @@
 #pragma once
 
+#include "datastage/engine/engine.hpp"
 #include "datastage/report/report.hpp"
-#include "datastage/stage/stage.hpp"
 
 namespace datastage {
 
-/// Watches one run, for the summary and for --report. Its arguments must outlive the job.
+/// Watches one run, for the summary and for --report. The engine must outlive it.
 class Recorder {
  public:
-  Recorder(Job& job, const Options& options, const Binding& binding, const RunStats& stats);
+  explicit Recorder(Engine& engine)
+      : job_{engine.job()}, options_{engine.options()}, binding_{engine.binding()}, stats_{engine.stats()} {}
 
   /// Collective over the world. Ends the job if the report cannot be written.
   void begin();
-  /// Collective over the world. Writes the report, and prints the summary and then `last_line`. A failed job
-  /// needs no such call.
+  /// Collective over the world. Writes the report, and prints the summary and then `last_line`.
   void end(Exit status, const std::string& last_line);
+  /// Writes the report if the job has failed before end() was through. It is a Process::ExitHook.
+  void before_exit(const Outcome& outcome, bool together);
 
  private:
   [[nodiscard]] Testimony own_testimony();
@@ -34,6 +36,7 @@ class Recorder {
   bool wants_summary_ = false;
   bool is_report_a_stream_ = false;  ///< A pipe or a terminal gets one report only.
   std::atomic<bool> is_report_final_ = false;
+  std::atomic<bool> is_report_due_ = false;  ///< The same on every rank.
 };
 
 }  // namespace datastage

@@ -12,6 +12,9 @@ namespace datastage {
 /// As a group: whichever the file system gives a new file. chown(2) reads it as "no change".
 constexpr gid_t any_group = static_cast<gid_t>(-1);
 
+/// The rights of everyone but the owner.
+constexpr std::uint16_t others_rights = S_IRWXG | S_IRWXO;
+
 struct Permissions {
   std::uint16_t mode = 0;
   gid_t group = any_group;

@@ -14,8 +14,7 @@ enum class Removal : std::uint8_t { by_rule, all, none };
 enum class Absence : std::uint8_t {
   dropped,       ///< It came from this source, which no longer has it.
   other_source,  ///< It belongs to the copy of another source, whose place this one takes.
-  merged,        ///< It came from another source, and lies beside this run's operands or was merged with
-                 ///< "SOURCE/.".
+  merged,        ///< It came from another source, beside this run's operands or through "SOURCE/.".
   left_out,      ///< The source still has it, but a filter leaves it out.
 };
 

@@ -1,10 +1,24 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
+#include "datastage/model/ids.hpp"
+#include "datastage/sys/assert.hpp"
+
 namespace datastage {
+
+/// The nodes of a team or a column, in ascending order. That is the order of their ranks in its communicator.
+struct NodeGroup {
+  std::vector<NodeId> nodes;
+
+  [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
+  [[nodiscard]] int rank_of(NodeId node) const {
+    const auto found = std::ranges::lower_bound(nodes, node);
+    ensure(found != nodes.end() && *found == node, "the node is in the group");
+    return static_cast<int>(found - nodes.begin());
+  }
+};
 
 /// How the nodes of a lane share a round.
 ///
@@ -25,34 +39,40 @@ class Grid {
   [[nodiscard]] int nodes() const { return nodes_; }
   [[nodiscard]] int teams() const { return teams_; }
   [[nodiscard]] int width() const { return width_; }
+  [[nodiscard]] int largest_team() const { return first_of_team(1); }
 
-  [[nodiscard]] int first_of_team(int team) const { return team * width_ + std::min(team, spares()); }
-  [[nodiscard]] int team_of(int node) const {
-    return node < spares() * (width_ + 1) ? node / (width_ + 1) : (node - spares()) / width_;
-  }
-  [[nodiscard]] int column_of(int node) const {
-    const int team = team_of(node);
-    const int position = node - first_of_team(team);
-    return position < width_ ? position : team % width_;
+  [[nodiscard]] ColumnId column_of(NodeId node) const {
+    const int team = team_number_of(node);
+    const int position = node.value() - first_of_team(team);
+    return ColumnId{position < width_ ? position : team % width_};
   }
 
-  [[nodiscard]] std::vector<int> nodes_of_team(int team) const {
-    std::vector<int> members(first_of_team(team + 1) - first_of_team(team));
-    std::iota(members.begin(), members.end(), first_of_team(team));
-    return members;
+  [[nodiscard]] NodeGroup team_of(NodeId node) const {
+    const int team = team_number_of(node);
+    NodeGroup group;
+    for (int member = first_of_team(team); member < first_of_team(team + 1); ++member)
+      group.nodes.emplace_back(member);
+    return group;
   }
 
-  /// In ascending order.
-  [[nodiscard]] std::vector<int> nodes_of_column(int column) const {
-    std::vector<int> members;
-    for (int node = 0; node < nodes_; ++node) {
-      if (column_of(node) == column) members.push_back(node);
+  [[nodiscard]] NodeGroup column(ColumnId wanted) const {
+    NodeGroup group;
+    for (NodeId node; node.value() < nodes_; ++node) {
+      if (column_of(node) == wanted) group.nodes.push_back(node);
     }
-    return members;
+    return group;
   }
+
+  /// The rank, in any team, of the node that contributes a column's chunk to the all-gather.
+  [[nodiscard]] static int team_rank_of(ColumnId column) { return column.value(); }
 
  private:
   [[nodiscard]] int spares() const { return nodes_ - teams_ * width_; }
+  [[nodiscard]] int first_of_team(int team) const { return team * width_ + std::min(team, spares()); }
+  [[nodiscard]] int team_number_of(NodeId node) const {
+    const bool is_in_team_with_spare = node.value() < spares() * (width_ + 1);
+    return is_in_team_with_spare ? node.value() / (width_ + 1) : (node.value() - spares()) / width_;
+  }
 
   int nodes_;
   int teams_;

@@ -12,7 +12,7 @@ namespace datastage {
 
 /// A large file is dealt out in stripes of this many blocks, so that it alone can still fill every lane.
 /// No extent is longer.
-constexpr std::uint64_t stripe_blocks = 128_MiB / block_bytes;
+constexpr std::uint64_t longest_extent_blocks = 128_MiB / block_bytes;
 
 [[nodiscard]] std::size_t owning_lane(const Entry& entry, std::size_t lanes);
 

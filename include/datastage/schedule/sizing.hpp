@@ -11,7 +11,9 @@ constexpr std::uint64_t least_memory_bytes = 2_MiB;
 /// MPI addresses the pool with an int, in units of 8 bytes.
 constexpr std::uint64_t most_pool_bytes = 16_GiB - 8;
 constexpr std::uint64_t most_read_bytes = 1_GiB;
-constexpr std::size_t most_pieces_per_chunk = 4096;
+constexpr std::size_t most_extents_per_chunk = 4096;
+/// What a slot has beyond its chunk, for the transport's own use.
+constexpr std::uint64_t transport_trailer_bytes = 8;
 
 /// How a rank's buffer memory is cut up. A slot holds one chunk and its digests.
 struct Sizing {

@@ -1,33 +1,43 @@
 #pragma once
 
+#include <functional>
+
 #include "datastage/model/share.hpp"
 #include "datastage/sink/workspace.hpp"
 #include "datastage/sys/thread_pool.hpp"
 
-// Comparing a node's published tree with a lane's share, for the survey and for --verify.
-
 namespace datastage {
 
-using VisitIndex = std::function<void(std::uint32_t, TreeCursor&)>;
+/// A node's published tree, as one lane goes through it.
+class LocalCopy {
+ public:
+  using VisitIndex = std::function<void(std::uint32_t, TreeCursor& published)>;
 
-/// Calls `visit(index, published)` for each index below `count`, on `threads`. Neighbours share a cursor, in
-/// runs of at most `longest_run`.
-void for_each_published(ThreadPool& threads, const Workspace& workspace, std::size_t count,
-                        const VisitIndex& visit, std::size_t longest_run = 256);
+  LocalCopy(ThreadPool& threads, const Workspace& workspace, const Share& share)
+      : threads_{threads}, workspace_{workspace}, share_{share} {}
 
-enum class Mismatch : std::uint8_t { none, missing, kind, link_text, size, hard_link, mtime, mode };
+  [[nodiscard]] const Workspace& workspace() const { return workspace_; }
+  [[nodiscard]] const Share& share() const { return share_; }
+  [[nodiscard]] const Manifest& entries() const { return share_.entries; }
+  /// A path of the staged tree, quoted for a message.
+  [[nodiscard]] std::string shown(std::string_view path) const {
+    return quote(workspace_.target().shown_path(path));
+  }
 
-struct EntryMatch {
-  Mismatch mismatch = Mismatch::none;  ///< The first that applies.
-  Status found;
-  std::string link_text;
+  /// Calls `visit` for each index below `count`, on the threads. At most `most_per_task` neighbours share a
+  /// cursor.
+  void for_each(std::size_t count, const VisitIndex& visit, std::size_t most_per_task = 256) const;
+  /// For each entry that this lane owns.
+  void for_each_owned(const VisitIndex& visit, std::size_t most_per_task = 256) const {
+    for_each(entries().owned(), visit, most_per_task);
+  }
+  /// For each extent that this lane carries.
+  void for_each_extent(const std::function<void(const Extent&, TreeCursor& published)>& visit) const;
+
+ private:
+  ThreadPool& threads_;
+  const Workspace& workspace_;
+  const Share& share_;
 };
-
-/// Compares all but the content of an owned entry. An mtime may have been truncated by a coarse clock. That
-/// of a directory is not compared, nor are the mtime and mode of a file's further names.
-[[nodiscard]] EntryMatch compare_entry(const Manifest& entries, std::uint32_t index, TreeCursor& published);
-
-/// Whether the copy of a sparse file reads as zeros wherever the source has no data.
-[[nodiscard]] bool holes_are_zero(const Entry& entry, TreeCursor& published);
 
 }  // namespace datastage

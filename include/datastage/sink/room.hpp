@@ -23,8 +23,12 @@ struct Room {
 /// Whether a file's pages count against the job's memory.
 [[nodiscard]] bool lives_in_memory(const File& file);
 
-/// Throws Error with ENOSPC unless the file system of `directory` can take that much more. `buffer_bytes` is
-/// what this node's ranks will allocate meanwhile, which competes with a tmpfs.
+/// Why the file system of `directory` cannot take that much more, if it cannot. `buffer_bytes` is what this
+/// node's ranks will allocate meanwhile, which competes with a tmpfs.
+[[nodiscard]] std::optional<std::string> lack_of_room(const File& directory, Room needed,
+                                                      std::uint64_t buffer_bytes);
+
+/// Throws Error with ENOSPC if there is a lack_of_room().
 void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes);
 
 }  // namespace datastage

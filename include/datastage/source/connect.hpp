@@ -20,10 +20,10 @@ struct Location {
 /// For a relative path that leads nowhere because it starts with "~" or "HOST:": what to type instead.
 [[nodiscard]] std::optional<std::string> misread_path(const std::string& typed);
 
-/// Opens the storage at `prefix` for a job's first rank, or for a program that runs alone.
-[[nodiscard]] std::unique_ptr<Source> connect(const std::string& prefix);
-
-/// Opens the same storage on another rank, from the first rank's Source::ticket().
-[[nodiscard]] std::unique_ptr<Source> join(const std::string& prefix, const std::string& ticket);
+/// Opens the storage at `prefix`. A job's first rank, and a program that runs alone, pass no ticket. The
+/// other ranks pass the first one's Source::ticket().
+[[nodiscard]] std::unique_ptr<Source> open_source(const std::string& prefix,
+                                                  const std::optional<std::string>& ticket);
+using OpenSource = std::function<decltype(open_source)>;
 
 }  // namespace datastage

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "datastage/stage/staging.hpp"
+#include "datastage/job/job.hpp"
+#include "datastage/rules/mode_change.hpp"
+#include "datastage/stage/store.hpp"
 
 namespace datastage {
 
@@ -8,8 +10,9 @@ namespace datastage {
 /// The methods stand in that order.
 class FinalAttributes {
  public:
-  explicit FinalAttributes(const Staging& staging)
-      : staging_{staging}, holds_extras_(staging.entries().owned()) {}
+  /// `chmod` is that option.
+  FinalAttributes(Job& job, Store& store, const std::optional<ModeChange>& chmod)
+      : job_{job}, store_{store}, chmod_{chmod}, holds_extras_(store.entries().owned()) {}
 
   /// Collective over the world. Before the renames: closes existing directories to those whom the source's
   /// keep out.
@@ -17,12 +20,14 @@ class FinalAttributes {
   /// Collective over the world. Finds the directories that must stay narrower than the source's, and says so.
   void settle_widening();
   /// Gives directories their mode and mtime, which renames have disturbed, and retouches the entries that
-  /// stay. Brings Holdings::found up to date.
+  /// stay. Brings Store::found up to date.
   void apply();
   /// Collective over the world. Sets the modes that would have barred the way to other entries.
   void close_directories() const;
 
  private:
+  /// Collective over the world. Whether `holds` for an owned entry of any lane on any node.
+  [[nodiscard]] bool any_entry(const std::function<bool(std::uint32_t)>& holds) const;
   [[nodiscard]] bool is_existing_directory(std::uint32_t index) const;
   /// Whether a directory gets the source's permissions even if they are wider.
   [[nodiscard]] bool follows_source(std::uint32_t index) const;
@@ -30,7 +35,9 @@ class FinalAttributes {
   void finish_directory(std::uint32_t index, const Place& place);
   void finish_other(std::uint32_t index, const Place& place);
 
-  const Staging& staging_;
+  Job& job_;
+  Store& store_;
+  const std::optional<ModeChange>& chmod_;
   std::vector<std::atomic<bool>> holds_extras_;  ///< By entry, at any depth.
   std::mutex mutex_;
   std::string closed_;  ///< Paths and permissions, packed.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datastage/engine/engine.hpp"
 #include "datastage/sink/room.hpp"
 #include "datastage/stage/obstacles.hpp"
 
@@ -8,7 +9,8 @@ namespace datastage {
 /// One lane's part of a node's leftovers. The methods stand in the order in which a run calls them.
 class Leftovers {
  public:
-  explicit Leftovers(const Staging& staging) : staging_{staging} {}
+  Leftovers(Job& job, const Workload& workload, const Store& store, Removal removal)
+      : job_{job}, workload_{workload}, store_{store}, removal_{removal} {}
 
   /// A row whose path this run does not stage.
   void add_candidate(const Row& row, std::string_view path);
@@ -18,13 +20,14 @@ class Leftovers {
   /// `still_staged` are this lane's files that are no leftovers, but that an earlier run staged too.
   void decide(FileCount still_staged);
 
-  [[nodiscard]] Room room_to_be_freed() const;
+  /// What removing them before the copy would free, if that is allowed.
+  [[nodiscard]] Room removable_early() const;
   [[nodiscard]] const Obstacles& obstacles() const { return obstacles_; }
 
   /// Collective over the world. Removes those that are to go, if `on_this_node`, and says so even with -q.
   void remove(bool on_this_node);
   /// Collective over the world. Names those that a run would remove.
-  void foretell() const;
+  void name_doomed() const;
   /// Collective over the world. Names those that stay.
   void name_kept() const;
 
@@ -34,17 +37,20 @@ class Leftovers {
  private:
   [[nodiscard]] std::optional<Error> find_refusal(FileCount tree, FileCount doomed) const;
   void remove_directories(bool on_this_node);
-  /// Collective over the world. The first node that has anything to say speaks for all.
+  /// Collective over the world. The lines of the first node that has any.
   [[nodiscard]] std::string lines_about(const std::function<std::string(const Leftover&)>& line_for) const;
 
-  const Staging& staging_;
+  Job& job_;
+  const Workload& workload_;
+  const Store& store_;
+  const Removal removal_;
   std::vector<Leftover> leftovers_;
-  Obstacles obstacles_{staging_};
+  Obstacles obstacles_{job_, store_};
   bool any_in_job_ = false;
 };
 
 /// Collective over the world. Finds out why this run does not stage each of `leftovers`, which are sorted.
 /// Two nodes look for each in the source, because one node's view must not make data vanish.
-void find_absences(const Staging& staging, std::vector<Leftover>& leftovers);
+void find_absences(Job& job, const Workload& workload, Removal removal, std::vector<Leftover>& leftovers);
 
 }  // namespace datastage

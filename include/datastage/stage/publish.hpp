@@ -8,6 +8,7 @@ namespace datastage {
 
 /// Collective over the world. Syncs the partial tree, and once every node has, gives it its final names,
 /// removes the leftovers that are to go, and writes the record.
-void finish(const Staging& staging, const PartialTree& partial, const History& history, Leftovers& leftovers);
+void publish(Engine& engine, Workload& workload, Store& store, const PartialTree& partial,
+             const History& history, Leftovers& leftovers);
 
 }  // namespace datastage

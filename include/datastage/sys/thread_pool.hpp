@@ -36,6 +36,7 @@ class ThreadPool {
   void cancel() { cancelled_ = true; }
   void check_cancelled() const;
   [[nodiscard]] bool idle() const;
+  [[nodiscard]] std::size_t max_threads() const { return max_threads_; }
 
   struct Cancelled : std::exception {};
 

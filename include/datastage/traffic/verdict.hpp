@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "datastage/counters/port_counter.hpp"
+#include "datastage/model/ids.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/topology/bind_self.hpp"
 
@@ -15,9 +16,9 @@ namespace datastage {
 /// What one rank saw. Lists of NICs are separated by commas.
 struct RankCheck {
   std::string host;
-  int node = 0;
-  int rank = 0;
-  int lane = 0;
+  NodeId node;
+  WorldRank rank;
+  LaneId lane;
   std::string planned;
   std::string good;     ///< The node's NICs that a job should keep busy.
   std::string moved;    ///< Those whose counters moved while this lane ran alone.

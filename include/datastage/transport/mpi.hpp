@@ -1,15 +1,21 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
-#include "datastage/comm/comm.hpp"
 #include "datastage/schedule/grid.hpp"
 #include "datastage/transport/transport.hpp"
 
 namespace datastage {
 
-/// Collective over `lane`. MPI_Iallgatherv in place on host memory; for a lane of one node, nothing at all.
-/// `rdma` must be the same on every rank.
-[[nodiscard]] std::unique_ptr<Transport> mpi_transport(Comm& lane, const Grid& grid, bool rdma);
+/// One rank of each node of a Grid, seen from one of them.
+struct Peers {
+  std::vector<WorldRank> ranks;  ///< By node.
+  NodeId own;
+  bool rdma = false;  ///< Whether all of them use it.
+};
+
+/// Collective over the peers. MPI_Iallgatherv in place on host memory.
+[[nodiscard]] std::unique_ptr<Transport> mpi_transport(const Peers& peers, const Grid& grid);
 
 }  // namespace datastage

@@ -11,22 +11,22 @@ namespace datastage {
 /// Chunks are counted and addressed in words, so that MPI's int reaches across 16 GiB.
 constexpr std::size_t word_bytes = sizeof(std::uint64_t);
 
-/// Words of the pool.
+/// A range of the pool.
 struct Words {
   std::size_t offset = 0;
   std::size_t count = 0;
 };
 
-/// One all-gather's worth of a round, as one node sees it. It takes up to three moves:
-/// a broadcast down the node's column, hand-overs within its team, and the team's all-gather.
+/// One all-gather's worth of a round, as one node sees it. It may first be broadcast down the node's column,
+/// and then be handed over within its team.
 struct Slice {
   struct Broadcast {
-    int reader = 0;  ///< A node.
+    NodeId reader;
     Words words;
   };
   struct HandOver {
-    int from = 0;  ///< Columns.
-    int to = 0;
+    ColumnId from;
+    ColumnId to;
     Words words;
   };
 
@@ -39,7 +39,18 @@ struct Slice {
 ///
 /// A column sends its part to every other. If only a few have one, as when one warm node feeds many cold
 /// ones, their links would carry all of the load. So they hand their parts over to the idle columns first.
-[[nodiscard]] std::vector<Slice> slice_round(std::span<const ChunkBuffer> round, const Grid& grid, int node,
-                                             std::size_t message_bytes);
+[[nodiscard]] std::vector<Slice> slice_round(std::span<const ChunkBuffer> round, const Grid& grid,
+                                             NodeId node, std::size_t message_bytes);
+
+/// A rank's neighbours in the broadcast down a column.
+struct BroadcastRoute {
+  std::optional<int> parent;
+  std::vector<int> children;
+};
+
+/// A binary tree that is turned so that it starts at `root`. Readers take turns, so each rank forwards one
+/// copy of its column's chunks on average. Open MPI's MPI_Ibcast would have the same rank forward five of
+/// each.
+[[nodiscard]] BroadcastRoute broadcast_route(int rank, int root, int size);
 
 }  // namespace datastage

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "datastage/source/connect.hpp"
 #include "datastage/sys/thread_pool.hpp"
 #include "datastage/walk/inspector.hpp"
 
@@ -33,7 +34,7 @@ struct Dataset {
 [[nodiscard]] Operand look_up(Source& source, const std::string& typed, Links links);
 
 /// Reads --files-from, connects and looks up the operands. Those that cannot be read are reported together.
-[[nodiscard]] Dataset open_dataset(const SourceOptions& options, ThreadPool& threads);
-[[nodiscard]] Dataset join_dataset(std::string_view description);
+[[nodiscard]] Dataset open_dataset(const SourceOptions& options, ThreadPool& threads, const OpenSource& open);
+[[nodiscard]] Dataset join_dataset(std::string_view description, const OpenSource& open);
 
 }  // namespace datastage

@@ -25,11 +25,11 @@ void NcclCommunicator::broadcast(DevicePointer data, std::size_t bytes, int root
   nccl_.broadcast(as_pointer(data), as_pointer(data), bytes, vendor::nccl_uint8, root, handle_.get(), stream);
 }
 
-void NcclCommunicator::all_gather(Slots window, std::span<const Slot> filled, CUstream_st* stream) {
+void NcclCommunicator::all_gather(Window window, std::span<const WindowPart> filled, CUstream_st* stream) {
   // NCCL has no Allgatherv. Its all-gather keeps every link busy, but sends the padding too; broadcasts send
   // none, but each leaves a link idle. So they serve only rounds that are a fifth padding or more.
   std::size_t payload = 0;
-  for (const Slot& slot : filled) payload += slot.bytes;
+  for (const WindowPart& part : filled) payload += part.bytes;
   if ((size_ - 1) * window.stride <= payload + payload / 4) {
     nccl_.all_gather(as_pointer(window[member_]), as_pointer(window.base), window.stride, vendor::nccl_uint8,
                      handle_.get(), stream);
@@ -37,7 +37,7 @@ void NcclCommunicator::all_gather(Slots window, std::span<const Slot> filled, CU
   }
   nccl_.start_group();
   try {
-    for (const Slot& slot : filled) broadcast(window[slot.member], slot.bytes, slot.member, stream);
+    for (const WindowPart& part : filled) broadcast(window[part.member], part.bytes, part.member, stream);
   } catch (...) {
     nccl_.end_group.unchecked();
     throw;

@@ -2,21 +2,19 @@
 
 namespace datastage {
 
-NcclLinks::NcclLinks(const NcclApi& nccl, const Grid& grid, int node, const NcclId& team_id,
+NcclLinks::NcclLinks(const NcclApi& nccl, const Grid& grid, NodeId node, const NcclId& team_id,
                      const NcclId& column_id)
     : nccl_{nccl} {
-  const std::vector<int> team = grid.nodes_of_team(grid.team_of(node));
-  then([=, this] {
-    team_ = std::make_unique<NcclCommunicator>(nccl_, team_id, node - team.front(),
-                                               static_cast<int>(team.size()));
-  });
+  const auto connect = [&](std::unique_ptr<NcclCommunicator>& link, const NodeGroup& group,
+                           const NcclId& id) {
+    then([this, &link, id, rank = group.rank_of(node), size = group.size()] {
+      link = std::make_unique<NcclCommunicator>(nccl_, id, rank, size);
+    });
+  };
+  connect(team_, grid.team_of(node), team_id);
   if (grid.teams() == 1) return;
-
-  column_nodes_ = grid.nodes_of_column(grid.column_of(node));
-  then([=, this] {
-    column_ = std::make_unique<NcclCommunicator>(nccl_, column_id, place_in_column(node),
-                                                 static_cast<int>(column_nodes_.size()));
-  });
+  column_nodes_ = grid.column(grid.column_of(node));
+  connect(column_, column_nodes_, column_id);
 }
 
 bool NcclLinks::advance() {
@@ -43,10 +41,6 @@ void NcclLinks::abort() noexcept {
   column_.reset();
   team_.reset();
   nccl_.end_group.unchecked();
-}
-
-int NcclLinks::place_in_column(int node) const {
-  return static_cast<int>(std::ranges::find(column_nodes_, node) - column_nodes_.begin());
 }
 
 }  // namespace datastage

@@ -11,7 +11,7 @@ namespace datastage {
 namespace {
 
 constexpr std::size_t device_windows = 2;
-/// Slots start where NCCL's kernels can use their widest loads.
+/// Window start where NCCL's kernels can use their widest loads.
 constexpr std::size_t device_slot_alignment = 256;
 
 struct NcclIds {
@@ -29,7 +29,7 @@ struct NcclIds {
 class NcclTransport final : public Transport {
  public:
   /// The calling thread has set its device.
-  NcclTransport(std::unique_ptr<Gpu> gpu, const Grid& grid, int node, const NcclIds& ids, Seconds timeout)
+  NcclTransport(std::unique_ptr<Gpu> gpu, const Grid& grid, NodeId node, const NcclIds& ids, Seconds timeout)
       : grid_{grid},
         node_{node},
         timeout_{timeout},
@@ -49,7 +49,7 @@ class NcclTransport final : public Transport {
   [[nodiscard]] std::size_t depth() const override { return device_windows + 1; }
 
   void start(std::span<const ChunkBuffer> chunks) override {
-    Round round{.chunks = {chunks.begin(), chunks.end()}, .index = started_++};
+    PendingRound round{.chunks = {chunks.begin(), chunks.end()}, .index = started_++};
     round.window = {
         .base = windows_->base() + round.index % device_windows * window_bytes_,
         .stride = round_up(std::ranges::max(chunks, {}, &ChunkBuffer::bytes).bytes, device_slot_alignment)};
@@ -86,61 +86,63 @@ class NcclTransport final : public Transport {
   }
 
  private:
-  struct Round {
+  struct PendingRound {
     std::vector<ChunkBuffer> chunks;
     std::uint64_t index = 0;
-    Slots window;  ///< A slot for each column.
+    Window window;  ///< A part for each column.
   };
 
-  [[nodiscard]] DevicePointer on_device(const Round& round, const ChunkBuffer& chunk) const {
-    return round.window[grid_.column_of(chunk.node)];
+  [[nodiscard]] int team_rank_of(const ChunkBuffer& chunk) const {
+    return Grid::team_rank_of(grid_.column_of(chunk.reader));
+  }
+  [[nodiscard]] DevicePointer on_device(const PendingRound& round, const ChunkBuffer& chunk) const {
+    return round.window[team_rank_of(chunk)];
   }
   [[nodiscard]] std::byte* on_host(const ChunkBuffer& chunk) const { return &pool_->bytes()[chunk.offset]; }
 
-  void upload(const Round& round) {
+  void upload(const PendingRound& round) {
     const bool window_in_use = round.index >= finished_ + device_windows;
     if (window_in_use) uploads_.wait_for(downloaded_[round.index - device_windows - finished_]);
     for (const ChunkBuffer& chunk : round.chunks) {
-      if (chunk.node != node_) continue;
+      if (chunk.reader != node_) continue;
       cuda_.upload(on_device(round, chunk), on_host(chunk), chunk.bytes, uploads_.get());
     }
     exchanges_.wait_for(uploads_.mark());
   }
 
-  void send_down_column(const Round& round) {
+  void send_down_column(const PendingRound& round) {
     for (const ChunkBuffer& chunk : round.chunks) {
-      if (grid_.column_of(chunk.node) != grid_.column_of(node_)) continue;
-      links_.column().broadcast(on_device(round, chunk), chunk.bytes, links_.place_in_column(chunk.node),
+      if (grid_.column_of(chunk.reader) != grid_.column_of(node_)) continue;
+      links_.column().broadcast(on_device(round, chunk), chunk.bytes, links_.rank_in_column(chunk.reader),
                                 exchanges_.get());
     }
   }
 
-  void gather_in_team(const Round& round) {
-    std::vector<Slot> filled;
+  void gather_in_team(const PendingRound& round) {
+    std::vector<WindowPart> filled;
     filled.reserve(round.chunks.size());
-    for (const ChunkBuffer& chunk : round.chunks)
-      filled.push_back({grid_.column_of(chunk.node), chunk.bytes});
+    for (const ChunkBuffer& chunk : round.chunks) filled.push_back({team_rank_of(chunk), chunk.bytes});
     links_.team().all_gather(round.window, filled, exchanges_.get());
   }
 
-  void download(const Round& round) {
+  void download(const PendingRound& round) {
     downloads_.wait_for(exchanges_.mark());
     for (const ChunkBuffer& chunk : round.chunks) {
       // A lone node takes its own chunk back, so that one GPU is enough to try the whole path.
-      if (chunk.node == node_ && grid_.nodes() > 1) continue;
+      if (chunk.reader == node_ && grid_.nodes() > 1) continue;
       cuda_.download(on_host(chunk), on_device(round, chunk), chunk.bytes, downloads_.get());
     }
     downloaded_.push_back(downloads_.mark());
   }
 
   const Grid grid_;
-  const int node_;
+  const NodeId node_;
   const Seconds timeout_;
   std::size_t window_bytes_ = 0;
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
 
-  // A job that fails does not unwind, so these are destroyed only when no round is under way.
+  // A job does not unwind after abandon(), so these are destroyed only when no round is under way.
   std::unique_ptr<Gpu> gpu_;
   const CudaApi& cuda_ = gpu_->cuda;
   std::unique_ptr<PinnedMemory> pool_;
@@ -155,18 +157,20 @@ class NcclTransport final : public Transport {
 /// Collective over the world. The first node of each team and of each column makes its id.
 NcclIds share_nccl_ids(Job& job, const Grid& grid, const Gpu* gpu) {
   Comm& lane = *job.cluster().lane_comm;
-  const int team_leader = grid.first_of_team(grid.team_of(lane.rank()));
-  const int column_leader = grid.column_of(lane.rank());  // It is in the first team.
+  const NodeId node{lane.rank()};
+  const NodeId team_leader = grid.team_of(node).nodes.front();
+  const NodeId column_leader = grid.column(grid.column_of(node)).nodes.front();
   NcclIds mine;
   job.step([&] {
     if (gpu == nullptr) return;
-    if (lane.rank() == team_leader) gpu->nccl.new_id(&mine.team);
-    if (lane.rank() == column_leader && grid.teams() > 1) gpu->nccl.new_id(&mine.column);
+    if (node == team_leader) gpu->nccl.new_id(&mine.team);
+    if (node == column_leader && grid.teams() > 1) gpu->nccl.new_id(&mine.column);
   });
-  const std::vector<std::string> all = lane.all_gather(packed(mine));
-  const auto made_by = [&](int node) {
+  const std::vector<std::string> all =
+      lane.all_gather(node == team_leader || node == column_leader ? packed(mine) : "");
+  const auto made_by = [&](NodeId leader) {
     NcclIds ids;
-    Unpacker{all[node]}(ids);
+    Unpacker{all[leader.index()]}(ids);
     return ids;
   };
   return {made_by(team_leader).team, made_by(column_leader).column};
@@ -177,7 +181,7 @@ class NcclConnector final : public Driver {
  public:
   NcclConnector(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {
     const NcclIds ids = share_nccl_ids(job, grid, gpu.get());
-    job.capture([&] {
+    job.failure().capture([&] {
       if (!gpu) return;
       gpu->set_device();
       transport =
@@ -186,8 +190,9 @@ class NcclConnector final : public Driver {
   }
 
   State poll() override { return !transport || transport->connected() ? State::done : State::waiting; }
-  void drain() override {
+  bool drain() override {
     if (transport) transport->abandon();
+    return false;
   }
 
   std::unique_ptr<NcclTransport> transport;
@@ -196,8 +201,7 @@ class NcclConnector final : public Driver {
 }  // namespace
 
 std::size_t device_bytes_needed(const Grid& grid, std::size_t slot_bytes) {
-  const int largest_team = grid.first_of_team(1);
-  return device_windows * largest_team * round_up(slot_bytes, device_slot_alignment);
+  return device_windows * grid.largest_team() * round_up(slot_bytes, device_slot_alignment);
 }
 
 std::unique_ptr<Transport> nccl_transport(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {

@@ -6,18 +6,18 @@
 
 namespace datastage {
 
-/// A member's bytes within a window of device memory, in which each member has a slot.
-struct Slot {
+/// The bytes that a member has in its part of a Window.
+struct WindowPart {
   int member = 0;
   std::size_t bytes = 0;
 };
 
-/// Equal slots of device memory, one after another.
-struct Slots {
+/// Device memory with an equal part for each member.
+struct Window {
   DevicePointer base = 0;
   std::size_t stride = 0;
 
-  [[nodiscard]] DevicePointer operator[](int slot) const { return base + slot * stride; }
+  [[nodiscard]] DevicePointer operator[](int member) const { return base + member * stride; }
 };
 
 /// An NCCL communicator that never blocks. Each call continues on a thread of NCCL's: until idle() is true
@@ -32,8 +32,8 @@ class NcclCommunicator {
 
   /// In place.
   void broadcast(DevicePointer data, std::size_t bytes, int root, CUstream_st* stream);
-  /// Gives every member the `filled` slots. The rest of the window is left undefined.
-  void all_gather(Slots window, std::span<const Slot> filled, CUstream_st* stream);
+  /// Gives every member the `filled` parts. The rest of the window is left undefined.
+  void all_gather(Window window, std::span<const WindowPart> filled, CUstream_st* stream);
 
   void finalize();
   /// Once it is finalized and idle.

@@ -15,7 +15,8 @@ namespace datastage {
 class NcclLinks {
  public:
   /// Queues the steps that connect. A grid of one team has no columns to connect.
-  NcclLinks(const NcclApi& nccl, const Grid& grid, int node, const NcclId& team_id, const NcclId& column_id);
+  NcclLinks(const NcclApi& nccl, const Grid& grid, NodeId node, const NcclId& team_id,
+            const NcclId& column_id);
   NcclLinks(const NcclLinks&) = delete;
   ~NcclLinks() { abort(); }
 
@@ -32,11 +33,11 @@ class NcclLinks {
   // For steps.
   [[nodiscard]] NcclCommunicator& team() { return *team_; }
   [[nodiscard]] NcclCommunicator& column() { return *column_; }
-  [[nodiscard]] int place_in_column(int node) const;
+  [[nodiscard]] int rank_in_column(NodeId node) const { return column_nodes_.rank_of(node); }
 
  private:
   const NcclApi& nccl_;
-  std::vector<int> column_nodes_;
+  NodeGroup column_nodes_;
   std::unique_ptr<NcclCommunicator> team_;
   std::unique_ptr<NcclCommunicator> column_;
   std::deque<std::function<void()>> steps_;

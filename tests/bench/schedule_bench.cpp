@@ -1,4 +1,4 @@
-// Times what one rank computes to plan 10 million files on 2,048 nodes of 8 ranks, and prints it as JSON.
+// Times what one rank computes to schedule 10 million files on 2,048 nodes of 8 ranks, and prints it as JSON.
 
 #include <fmt/core.h>
 
@@ -43,20 +43,20 @@ int main() {
   const std::vector offers(bench_lanes, make_offer(owned, lane_bytes * bench_lanes, bench_lanes));
   const Share share = make_share(std::move(owned), offers, 0);
   const Sizing sizing = size_buffers(512_MiB, 8_MiB, bench_nodes);
-  const Schedule plan{share, {}, sizing};
+  const Schedule whole{share, {}, sizing};
 
   std::uint64_t rounds = 0;
   std::uint64_t shard_reads = 0;
   std::uint64_t short_shard_reads = 0;
-  for (int cursor = 0; cursor < 2; ++cursor) {  // A rank walks the plan twice, once ahead of the other.
+  for (int cursor = 0; cursor < 2; ++cursor) {  // A rank walks the schedule twice, once ahead of the other.
     rounds = shard_reads = short_shard_reads = 0;
-    Schedule schedule = plan;
+    Schedule schedule = whole;
     for (Round round; !(round = schedule.next()).empty(); ++rounds) {
       for (const Chunk& chunk : round) {
-        for (const PlacedExtent& piece : chunk.pieces) {
-          if (share.entries[piece.extent.entry].size != shard_bytes) continue;
+        for (const PlacedExtent& extent : chunk.extents) {
+          if (share.entries[extent.entry].size != shard_bytes) continue;
           ++shard_reads;
-          short_shard_reads += piece.bytes < 4_MiB ? 1 : 0;
+          short_shard_reads += extent.bytes < 4_MiB ? 1 : 0;
         }
       }
     }

@@ -7,9 +7,9 @@ namespace datastage {
 
 /// Collective over the world. Opens the workspace on every rank, having made sure that each node has its own
 /// and that no other run is using it. Waits for such a run while it makes progress.
-void claim(Job& job, Workspace& workspace);
+void lock_destination(Job& job, Workspace& workspace);
 
-/// After a good run, before the workspace ends.
-void release(Job& job);
+/// After a good run, before the workspace is destroyed.
+void release_destination(Job& job);
 
 }  // namespace datastage

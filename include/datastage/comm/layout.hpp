@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "datastage/comm/comm.hpp"
+
+namespace datastage {
+
+/// What a process knows of its place before it has talked to any other.
+struct RankLocation {
+  std::string host;
+  /// Containers on different machines may share a host name, so nodes are told apart by this too.
+  std::string boot_id;
+  std::optional<int> ranks_on_node;  ///< If the launcher says.
+};
+
+/// Which ranks run on which node.
+struct Layout {
+  std::vector<std::string> hosts;    ///< By node.
+  std::vector<NodeId> node_of_rank;  ///< By world rank.
+};
+
+/// Collective over the network. If all nodes have as many ranks, and the launcher has dealt them out in
+/// blocks, in turns or in runs of one length, no message passes between the lanes of different nodes.
+[[nodiscard]] Layout discover_layout(Network& network, const RankLocation& own);
+
+/// The parent of a node in the tree that joins the nodes of a lane.
+[[nodiscard]] NodeId parent_node(NodeId node);
+
+/// The tree over all ranks. The first rank of each node is the parent of the node's other ranks, and the
+/// first ranks are joined as their nodes are.
+[[nodiscard]] std::vector<Comm::Member> world_tree(const std::vector<NodeId>& node_of_rank);
+
+}  // namespace datastage

@@ -1,0 +1,98 @@
+#include "datastage/engine/lock.hpp"
+
+#include <fmt/core.h>
+
+#include <random>
+
+namespace datastage {
+namespace {
+
+void require_own_storage(Workspace& workspace, const Cluster& cluster, std::uint64_t run,
+                         const std::string& owner) {
+  const auto other = workspace.leave_probe(run, owner);
+  if (!other || other == owner) return;
+  const NodeId other_node{static_cast<int>(parse_number(*other).value_or(0))};
+  throw Error{Exit::usage,
+              fmt::format("{} is shared with {}; stage to storage that each node has for itself",
+                          quote(workspace.target().shown), escaped(cluster.host_of(other_node)))};
+}
+
+/// A leader's attempts to lock its node's workspace.
+class LockAttempts {
+ public:
+  LockAttempts(Workspace& workspace, Seconds timeout) : workspace_{workspace}, timeout_{timeout} {}
+
+  /// Throws Error once the run that holds the lock has made no progress for the timeout.
+  [[nodiscard]] bool try_lock() {
+    if (workspace_.try_lock()) {
+      progress_seen_ = Clock::now();
+      return true;
+    }
+    const Timestamp progress = workspace_.last_progress();
+    if (progress != holders_progress_) progress_seen_ = Clock::now();
+    holders_progress_ = progress;
+    if (since(progress_seen_) <= timeout_) return false;
+    throw Error{
+        Exit::transport,
+        fmt::format("another datastage run still holds the lock on {}, and has made no progress for {:g} s",
+                    quote(workspace_.target().shown), timeout_.count())};
+  }
+
+ private:
+  Workspace& workspace_;
+  Seconds timeout_;
+  Timestamp holders_progress_;
+  Clock::time_point progress_seen_ = Clock::now();
+};
+
+/// Holds the lock on all nodes or on none, so two runs cannot each wait for the other's.
+void lock_everywhere(Job& job, Workspace& workspace, std::uint64_t run) {
+  std::minstd_rand jitter{static_cast<std::uint32_t>(run)};
+  LockAttempts attempts{workspace, job.timeout()};
+  for (bool is_first = true;; is_first = false) {
+    bool is_locked = true;
+    job.step_on_leaders([&] { is_locked = attempts.try_lock(); });
+    if (job.cluster().world.all(is_locked)) return;
+    if (is_first) {
+      job.inform("datastage: waiting for another run that holds the lock on " +
+                 quote(workspace.target().shown));
+    }
+    job.step_on_leaders([&] {
+      workspace.unlock();
+      std::this_thread::sleep_for(std::chrono::milliseconds{50 + jitter() % 200});
+    });
+  }
+}
+
+}  // namespace
+
+void lock_destination(Job& job, Workspace& workspace) {
+  const Cluster& cluster = job.cluster();
+  std::random_device entropy;
+  const std::uint64_t run = cluster.world.reduced(std::uint64_t{entropy()} * entropy(), Reduce::sum);
+  const std::string owner = std::to_string(cluster.node.value());
+  if (cluster.is_leader()) job.workers().on_failure([&] { workspace.leave_for_next_run(); });
+
+  // This comes before the lock, since nodes that share a destination would otherwise wait for each other.
+  job.step_on_leaders([&] {
+    workspace.create();
+    require_own_storage(workspace, cluster, run, owner);
+  });
+  lock_everywhere(job, workspace, run);
+  if (cluster.is_leader()) job.workers().on_progress([&] { workspace.show_progress(); });
+
+  // A run that held the lock has removed the first probe.
+  job.step_on_leaders([&] { require_own_storage(workspace, cluster, run, owner); });
+  job.step([&] {
+    if (cluster.is_leader() || workspace.join(run, owner)) return;
+    throw Error{Exit::usage, fmt::format("this rank's {} is not the one that the node's first rank sees",
+                                         quote(workspace.target().shown))};
+  });
+}
+
+void release_destination(Job& job) {
+  job.workers().on_progress({});
+  job.workers().on_failure({});
+}
+
+}  // namespace datastage

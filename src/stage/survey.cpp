@@ -1,0 +1,18 @@
+#include "datastage/stage/survey.hpp"
+
+namespace datastage {
+
+History survey(Job& job, const Options& options, const Dataset& dataset, Store& store, Leftovers& leftovers) {
+  const Cluster& cluster = job.cluster();
+  job.clock().enter(PhaseId::survey);
+  History history;
+  job.step([&] {
+    if (cluster.has_lane())
+      history = History(store.workspace(), dataset.operands, cluster.lane.index(), cluster.lanes);
+  });
+  survey_entries(job, options, dataset, history, store, leftovers);
+  survey_blocks(job, history, store);
+  return history;
+}
+
+}  // namespace datastage
