@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "datastage/sys/environment.hpp"
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/process.hpp"
 #include "datastage/sys/table.hpp"
@@ -22,50 +22,30 @@ void remark(std::string_view text) { say(fmt::format("bindpcie: {}", text)); }
 
 /// A job counts its local ranks along the GPUs that it sees.
 void keep_visible_gpus(Machine& machine, std::size_t rank, std::size_t ranks) {
-  const std::vector<GpuSlot> visible = visible_gpus(machine.gpus);
+  const std::vector<GpuDevice> visible = visible_gpus(machine.gpus);
   if (visible.size() >= std::min(ranks, machine.gpus.size())) {
     machine.gpus = visible;
     return;
   }
-  // A shorter list was made for this rank, and says nothing of the others. Its GPU takes the rank's place.
-  const auto own = std::ranges::find(machine.gpus, visible[rank % visible.size()].bus_id, &GpuSlot::bus_id);
-  const std::size_t place = rank % ranks * machine.gpus.size() / std::max(machine.gpus.size(), ranks);
-  std::swap(*own, machine.gpus[place]);
+  // A shorter list was made for this rank alone, and says nothing of the others. So the node keeps all its
+  // GPUs, and this rank's moves to where the planner will look for it.
+  const GpuDevice& mine = visible[rank % visible.size()];
+  const auto found = std::ranges::find(machine.gpus, mine.bus_id, &GpuDevice::bus_id);
+  ensure(found != machine.gpus.end(), "a visible GPU is one of the node's");
+  std::swap(*found, machine.gpus[gpu_index_of_rank(rank % ranks, ranks, machine.gpus.size())]);
 }
 
 void follow_site_files(RankBinding& binding, int rank, const BindpcieOptions& options,
                        const Machine& machine) {
-  const auto lacks = [&](const std::string& file, std::string_view arrays) {
-    return Error{Exit::usage,
-                 fmt::format("{} has no entry for local rank {} in {}", quote(file), rank, arrays)};
-  };
   if (const auto& file = options.cpu.site_file) {
-    const SiteEntries entries = read_site_file(*file, rank, machine);
-    if (!entries.cpu_cores && !entries.cpu_nodes) throw lacks(*file, "bind_cpu_cores or bind_cpu_nodes");
-    IdSet cpus = entries.cpu_cores.value_or(IdSet{});
-    for (const Core& core : machine.cores) {
-      if (entries.cpu_cores || intersection(core.place.numa, entries.cpu_nodes.value_or(IdSet{})).empty()) {
-        continue;
-      }
-      cpus.insert(core.cpus.begin(), core.cpus.end());
-    }
-    binding.cpus = intersection(cpus, machine.cpus());
-    binding.numa = machine.place_of(binding.cpus).numa;
-    if (binding.cpus.empty()) {
-      throw Error{Exit::usage, fmt::format("{} gives local rank {} none of the job's CPUs, which are {}",
-                                           quote(*file), rank, format_ids(machine.cpus()))};
-    }
+    binding.cpus = site_cpus(*file, rank, machine);
+    binding.numa = machine.locality_of(binding.cpus).numa;
   }
-  if (const auto& file = options.mem.site_file) {
-    const SiteEntries entries = read_site_file(*file, rank, machine);
-    if (!entries.mem) throw lacks(*file, "bind_mem");
-    binding.numa = *entries.mem;
-  }
+  if (const auto& file = options.mem.site_file) binding.numa = site_memory(*file, rank, machine);
 }
 
 /// Everything that follows from the options and the hardware.
 struct NodePlan {
-  Machine machine;
   Rails rails;
   Near near = Near::nic;
   std::vector<RankBinding> ranks;
@@ -78,21 +58,19 @@ Devices devices_wanted(const BindpcieOptions& options) {
   return gpus_matter ? Devices::all : Devices::near_nics;
 }
 
-NodePlan plan_node(const BindpcieOptions& options, const std::optional<LocalRank>& local) {
-  NodePlan node{.machine = options.topology ? load_machine(*options.topology)
-                                            : discover_machine(devices_wanted(options))};
-  Machine& machine = node.machine;
-  node.rails = options.nics ? named_rails(machine, *options.nics)
-                            : choose_rails(machine, !options.topology && confined_to_tcp());
+/// Leaves `machine` with the GPUs in the order in which the job counts them.
+NodePlan plan_node(const BindpcieOptions& options, Machine& machine, const LocalRank& local) {
+  NodePlan node;
+  const bool tcp_only = !options.topology && confined_to_tcp();
+  node.rails = options.nics ? named_rails(machine, *options.nics) : choose_rails(machine, tcp_only);
   node.near = options.near.value_or(machine.gpus.empty() ? Near::nic : Near::gpu);
   if (node.near == Near::gpu && machine.gpus.empty()) {
     throw Error{Exit::usage, "--near gpu: this node has no GPU"};
   }
 
   const std::size_t devices = node.near == Near::gpu ? machine.gpus.size() : node.rails.usable().size();
-  const LocalRank assumed = local.value_or(LocalRank{.size = options.plan ? std::nullopt : std::optional{1}});
-  const int ranks = options.ranks.value_or(assumed.size_or_multiple_of(devices));
-  if (!options.topology && node.near == Near::gpu) keep_visible_gpus(machine, assumed.rank, ranks);
+  const int ranks = options.ranks.value_or(local.size_or_multiple_of(devices));
+  if (!options.topology && node.near == Near::gpu) keep_visible_gpus(machine, local.rank, ranks);
   node.ranks = plan_binding(machine, node.rails, {.ranks = ranks, .near = node.near, .share = options.share});
   for (RankBinding& rank : node.ranks) {
     if (options.single_nic && rank.ports.size() > 1) rank.ports.resize(1);
@@ -102,40 +80,50 @@ NodePlan plan_node(const BindpcieOptions& options, const std::optional<LocalRank
 }
 
 void print_plan(const BindpcieOptions& options) {
-  NodePlan node = plan_node(options, options.topology ? std::nullopt : local_rank());
+  Machine machine;
+  LocalRank local;  // With no size, there is one rank for each device.
+  if (options.topology) {
+    machine = load_machine(*options.topology).machine;
+  } else {
+    machine = discover_machine(devices_wanted(options)).machine;
+    local = local_rank().value_or(local);
+  }
+  NodePlan node = plan_node(options, machine, local);
   for (int rank = 0; rank < std::ssize(node.ranks); ++rank) {
-    follow_site_files(node.ranks[rank], rank, options, node.machine);
+    follow_site_files(node.ranks[rank], rank, options, machine);
   }
   for (const std::string& note : node.rails.notes) remark(note);
   if (node.rails.all.empty()) remark("no NIC is up");
-  fmt::print("{}", options.json ? plan_json(node.ranks) : plan_table(node.machine, node.ranks, node.near));
+  fmt::print("{}", options.json ? plan_json(node.ranks) : plan_table(machine, node.ranks, node.near));
 }
 
-void bind_nic(const BindpcieOptions& options, const NodePlan& node, int rank) {
+void bind_nic(const BindpcieOptions& options, const Machine& machine, const NodePlan& node, int rank) {
   if (node.rails.all.empty()) remark("--ib=single: no NIC is up, so none is bound");
-  const AppliedSettings applied =
-      apply_settings(nic_settings(node.machine, node.rails, node.ranks, rank, detect_comm_stack(node.rails)),
-                     options.nics.has_value());
+  // Nothing is known of the command, so any of its ranks may talk to any other.
+  const auto settings = nic_settings(machine, node.rails, node.ranks, rank, detect_comm_stack(Peers::all));
+  const AppliedSettings applied = apply_settings(settings, options.nics.has_value());
   for (const Setting& setting : applied.kept) {
     remark(fmt::format("local rank {} keeps {}, which was already set", rank, setting.text()));
   }
 }
 
 void bind_this_rank(const BindpcieOptions& options) {
-  const auto local = local_rank();
-  if (!local) remark("no launcher gave a local rank, so this is taken to be rank 0");
-  const int rank = local ? local->rank : 0;
-  NodePlan node = plan_node(options, local);
+  const auto launched = local_rank();
+  if (!launched) remark("no launcher gave a local rank, so this is taken to be rank 0");
+  const LocalRank local = launched.value_or(LocalRank{.rank = 0, .size = 1});
+  const int rank = local.rank;
+  auto [topology, machine] = discover_machine(devices_wanted(options));
+  NodePlan node = plan_node(options, machine, local);
   if (rank >= std::ssize(node.ranks)) {
     throw Error{Exit::usage, fmt::format("--ranks {} leaves out local rank {}", node.ranks.size(), rank)};
   }
   RankBinding& mine = node.ranks[rank];
-  follow_site_files(mine, rank, options, node.machine);
-  if (options.cpu.enabled) bind_cpus(mine.cpus);
-  if (options.mem.enabled && !bind_memory(mine.numa, MemoryPolicy::strict)) {
+  follow_site_files(mine, rank, options, machine);
+  if (options.cpu.enabled) bind_cpus(topology, mine.cpus);
+  if (options.mem.enabled && !bind_memory(topology, mine.numa)) {
     remark("memory is left unbound: memory policies are not allowed here");
   }
-  if (options.single_nic) bind_nic(options, node, rank);
+  if (options.single_nic) bind_nic(options, machine, node, rank);
   if (options.verbose) {
     remark(fmt::format("local rank {} of {}: CPUs {}, memory {}, NIC {}", rank, node.ranks.size(),
                        format_ids(mine.cpus), options.mem.enabled ? format_ids(mine.numa) : "unbound",
@@ -150,7 +138,7 @@ int run_bindpcie(const BindpcieOptions& options) {
     print_plan(options);
   } else {
     if (options.cpu.enabled || options.mem.enabled || options.single_nic) bind_this_rank(options);
-    const Error error = become(options.command);
+    const Error error = exec_command(options.command);
     remark(error.what());
     return error.code() == ENOENT ? 127 : 126;  // As a shell would.
   }

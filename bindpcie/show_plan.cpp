@@ -9,12 +9,13 @@ namespace datastage {
 std::string plan_table(const Machine& machine, const std::vector<RankBinding>& plan, Near near) {
   std::vector<TableRow> rows{
       {"RANK", "NICS", "FABRIC", "NUMA", "CPUS", "GPU", near == Near::gpu ? "NIC TO GPU" : "NIC TO CPUS"}};
-  for (const RankBinding& rank : plan) {
-    const Locality from = near == Near::gpu && rank.gpu ? rank.gpu->place : machine.place_of(rank.cpus);
-    rows.push_back({std::to_string(rows.size() - 1), format_list(port_names(rank.ports)),
-                    std::string{rank.ports.empty() ? "-" : name_of(rank.ports.front().fabric)},
-                    format_ids(rank.numa), format_ids(rank.cpus), rank.gpu ? rank.gpu->bus_id : "-",
-                    std::string{name_of(farthest_port(from, rank.ports))}});
+  for (std::size_t rank = 0; rank < plan.size(); ++rank) {
+    const auto& [ports, cpus, numa, gpu] = plan[rank];
+    const std::string fabric{ports.empty() ? "-" : name_of(ports.front().fabric)};
+    const Locality from = near == Near::gpu && gpu ? gpu->locality : machine.locality_of(cpus);
+    const std::string distance{name_of(farthest_port(from, ports))};
+    rows.push_back({std::to_string(rank), format_list(port_names(ports)), fabric, format_ids(numa),
+                    format_ids(cpus), gpu ? gpu->bus_id : "-", distance});
   }
   return format_table(rows);
 }

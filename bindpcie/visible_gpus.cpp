@@ -12,7 +12,7 @@ namespace datastage {
 namespace {
 
 /// What NVIDIA's driver says about a GPU under `key`, or "".
-std::string driver_fact(const GpuSlot& gpu, std::string_view key) {
+std::string driver_fact(const GpuDevice& gpu, std::string_view key) {
   const std::string facts = try_read("/proc/driver/nvidia/gpus/" + gpu.bus_id + "/information").value_or("");
   for (const std::string_view line : split(facts, "\n")) {
     if (line.starts_with(key)) return std::string{trimmed(line.substr(key.size()))};
@@ -21,15 +21,15 @@ std::string driver_fact(const GpuSlot& gpu, std::string_view key) {
 }
 
 /// A control group or a container hides GPUs by denying their device files.
-bool is_hidden(const GpuSlot& gpu) {
+bool is_hidden(const GpuDevice& gpu) {
   const std::string minor = driver_fact(gpu, "Device Minor:");
   return !minor.empty() && access(("/dev/nvidia" + minor).c_str(), R_OK) < 0;
 }
 
 /// The GPUs among which the numbers in `words` count.
-std::vector<GpuSlot> numbered_gpus(const std::vector<GpuSlot>& gpus,
-                                   const std::vector<std::string_view>& words) {
-  std::vector<GpuSlot> allowed = gpus;
+std::vector<GpuDevice> numbered_gpus(const std::vector<GpuDevice>& gpus,
+                                     const std::vector<std::string_view>& words) {
+  std::vector<GpuDevice> allowed = gpus;
   std::erase_if(allowed, is_hidden);
   if (!allowed.empty() && allowed.size() < gpus.size()) return allowed;
 
@@ -48,15 +48,15 @@ std::vector<GpuSlot> numbered_gpus(const std::vector<GpuSlot>& gpus,
 
 }  // namespace
 
-std::vector<GpuSlot> visible_gpus(const std::vector<GpuSlot>& gpus) {
+std::vector<GpuDevice> visible_gpus(const std::vector<GpuDevice>& gpus) {
   const std::string list =
       environment("CUDA_VISIBLE_DEVICES").value_or(environment("ROCR_VISIBLE_DEVICES").value_or(""));
   const std::vector<std::string_view> words = split(list, ", ");
-  const std::vector<GpuSlot> numbered = numbered_gpus(gpus, words);
-  std::vector<GpuSlot> visible;
+  const std::vector<GpuDevice> numbered = numbered_gpus(gpus, words);
+  std::vector<GpuDevice> visible;
   for (const std::string_view word : words) {
     // A UUID may be cut short.
-    const auto has_uuid = [&](const GpuSlot& gpu) {
+    const auto has_uuid = [&](const GpuDevice& gpu) {
       return lower(driver_fact(gpu, "GPU UUID:")).starts_with(lower(word));
     };
     if (const auto index = parse_number(word); index && *index < numbered.size()) {

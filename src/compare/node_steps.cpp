@@ -7,6 +7,7 @@
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/topology/affinity.hpp"
+#include "datastage/topology/hwloc_topology.hpp"
 
 namespace datastage {
 namespace {
@@ -19,7 +20,8 @@ int run_and_relay(const Command& command) {
 
 /// Runs `datastage` as if it had been typed on this node, and has it leave a report in the folder `reports`.
 int copy_alone(Command datastage, const std::string& reports) {
-  unbind_cpus();  // The launcher may have bound this rank to one core.
+  // The launcher may have bound this rank to one core.
+  unbind_cpus(HwlocTopology::of_this_node(PciScan::skip));
   std::random_device random;
   const std::string name = std::to_string(random()) + "-" + std::to_string(random());
   datastage.insert(datastage.begin() + 1, "--report=" + reports + "/" + name);

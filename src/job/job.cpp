@@ -26,7 +26,7 @@ std::size_t default_threads(int ranks) { return std::clamp(16384 / ranks, 8, 64)
 /// Writers hash, so they can use every CPU; a few more keep an NVMe queue filled. A disk is the node's own,
 /// so the size of the job does not matter.
 std::size_t writer_count(std::size_t most_threads) {
-  return std::min(most_threads, std::clamp<std::size_t>(current_cpus().size(), 4, 32));
+  return std::min(most_threads, std::clamp<std::size_t>(usable_cpu_count(), 4, 32));
 }
 
 class StepDriver final : public Driver {

@@ -34,7 +34,7 @@ int run_sum(const std::vector<std::string>& argv) try {
   }
   if (arguments.has("md5")) options.make_checksum = md5_checksum;
   options.threads =
-      arguments.number("num-threads", 1, 1024).value_or(std::max(options.threads, current_cpus().size()));
+      arguments.number("num-threads", 1, 1024).value_or(std::max(options.threads, usable_cpu_count()));
   options.read_bytes = arguments.size("buffer-size", 1, 1_GiB).value_or(options.read_bytes);
   print_sums(options);
   return 0;

@@ -86,7 +86,7 @@ int run_datastage(const std::vector<std::string>& argv) try {
     options = datastage_options(arguments);
     allowance = adapt_to_limits();
     options.job.most_threads = allowance.threads;
-    binding = bind_self(options.bind);
+    binding = bind_self(options.bind, mpi_peers());
   } catch (const std::exception& error) {
     if (!under_launcher() && !options.report) return report_fatal("datastage", error);
     mistake = std::current_exception();

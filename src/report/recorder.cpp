@@ -98,7 +98,7 @@ Testimony Recorder::own_testimony() {
        .source_bytes = stats_.volume.from_source,
        .written_bytes = stats_.volume.written,
        .waits = stats_.waits},
-      {{binding_.nics, format_ids(binding_.cpus), binding_.place.numa,
+      {{binding_.nics, format_ids(binding_.cpus), binding_.locality.numa,
         std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
   if (!sampler_) return testimony;
   for (PortHistory& history : sampler_->history()) {

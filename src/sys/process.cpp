@@ -98,7 +98,7 @@ CommandResult run_command(const Command& command, Capture capture) {
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read.read_all()};
 }
 
-Error become(const Command& command) {
+Error exec_command(const Command& command) {
   const std::vector<char*> argv = argv_of(command);
   execvp(argv.front(), argv.data());
   return io_error(Exit::usage, "run", command.front());

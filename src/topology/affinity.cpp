@@ -1,69 +1,68 @@
 #include "datastage/topology/affinity.hpp"
 
-#include <linux/mempolicy.h>
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <array>
 
 #include "datastage/sys/error.hpp"
+#include "datastage/topology/hwloc_topology.hpp"
 
 namespace datastage {
 namespace {
 
-/// The kernel's form of an IdSet, wide enough for the largest machine that Linux supports.
-class IdMask {
- public:
-  static constexpr int bits = 8192;
+constexpr int membind_flags = HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET;
 
-  explicit IdMask(const IdSet& ids = {}) {
-    for (const int id : ids) CPU_SET_S(id, sizeof words_, get());
-  }
-  [[nodiscard]] cpu_set_t* get() { return words_.data(); }
-  [[nodiscard]] IdSet ids() const {
-    IdSet set;
-    for (int id = 0; id < bits; ++id) {
-      if (CPU_ISSET_S(id, sizeof words_, words_.data())) set.insert(id);
-    }
-    return set;
-  }
-
- private:
-  std::array<cpu_set_t, bits / CPU_SETSIZE> words_{};
-};
+bool has_default_memory_policy(const HwlocTopology& topology) {
+  const HwlocBitmap nodes = bitmap_of({});
+  hwloc_membind_policy_t policy = HWLOC_MEMBIND_DEFAULT;
+  if (hwloc_get_membind(topology.get(), nodes.get(), &policy, membind_flags) != 0) return false;
+  return policy == HWLOC_MEMBIND_DEFAULT || policy == HWLOC_MEMBIND_FIRSTTOUCH;
+}
 
 }  // namespace
 
-IdSet current_cpus() {
-  IdMask mask;
-  if (sched_getaffinity(0, sizeof mask, mask.get()) != 0) throw io_error(Exit::usage, "get CPUs of", "self");
-  return mask.ids();
+std::size_t usable_cpu_count() {
+  constexpr int most_cpus_of_linux = 8192;
+  std::array<cpu_set_t, most_cpus_of_linux / CPU_SETSIZE> mask{};
+  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) throw io_error(Exit::usage, "get CPUs of", "self");
+  return CPU_COUNT_S(sizeof mask, mask.data());
 }
 
-void bind_cpus(const IdSet& cpus) {
-  IdMask mask{cpus};
-  if (sched_setaffinity(0, sizeof mask, mask.get()) != 0) {
-    throw io_error(Exit::usage, "bind to CPUs", format_ids(cpus));
+IdSet current_cpus(const HwlocTopology& topology) {
+  const HwlocBitmap cpus = bitmap_of({});
+  if (hwloc_get_cpubind(topology.get(), cpus.get(), HWLOC_CPUBIND_THREAD) != 0) {
+    throw io_error(Exit::usage, "get CPUs of", "self");
   }
+  return ids_in(cpus.get());
 }
 
-void unbind_cpus() {
-  IdSet all;
-  for (int id = 0; id < IdMask::bits; ++id) all.insert(id);
-  bind_cpus(all);
+void bind_cpus(const HwlocTopology& topology, const IdSet& cpus) {
+  const HwlocBitmap bitmap = bitmap_of(cpus);
+  if (hwloc_set_cpubind(topology.get(), bitmap.get(), HWLOC_CPUBIND_THREAD) == 0) return;
+  const int code = errno;
+  throw io_error(Exit::usage, "bind to CPUs", format_ids(cpus), code);
 }
 
-bool bind_memory(const IdSet& numa, MemoryPolicy policy) {
-  int mode = MPOL_DEFAULT;
-  if (syscall(SYS_get_mempolicy, &mode, nullptr, 0, nullptr, 0) != 0) return false;
+void unbind_cpus(const HwlocTopology& topology) {
+  bind_cpus(topology, ids_in(hwloc_topology_get_complete_cpuset(topology.get())));
+}
+
+bool bind_memory(const HwlocTopology& topology, const IdSet& numa) {
+  // A site's file may name more nodes than this machine has, which hwloc would refuse.
+  const IdSet existing = ids_in(hwloc_topology_get_complete_nodeset(topology.get()));
+  const HwlocBitmap nodes = bitmap_of(intersection(numa, existing));
+  const int flags = membind_flags | HWLOC_MEMBIND_STRICT;
+  if (hwloc_set_membind(topology.get(), nodes.get(), HWLOC_MEMBIND_BIND, flags) == 0) return true;
+  const int code = errno;
+  if (code == EPERM || code == ENOSYS) return false;
+  throw io_error(Exit::usage, "bind memory to NUMA nodes", format_ids(numa), code);
+}
+
+void prefer_memory(const HwlocTopology& topology, const IdSet& numa) {
   // Over several nodes, the default of allocating where the thread runs is already right.
-  if (policy == MemoryPolicy::prefer && (mode != MPOL_DEFAULT || numa.size() != 1)) return false;
-  IdMask mask{numa};
-  mode = policy == MemoryPolicy::strict ? MPOL_BIND : MPOL_PREFERRED;
-  if (syscall(SYS_set_mempolicy, mode, mask.get(), IdMask::bits) == 0) return true;
-  if (errno == EPERM || policy == MemoryPolicy::prefer) return false;
-  throw io_error(Exit::usage, "bind memory to NUMA nodes", format_ids(numa));
+  if (numa.size() != 1 || !has_default_memory_policy(topology)) return;
+  // Without HWLOC_MEMBIND_STRICT, this is only a preference.
+  hwloc_set_membind(topology.get(), bitmap_of(numa).get(), HWLOC_MEMBIND_BIND, membind_flags);
 }
 
 }  // namespace datastage

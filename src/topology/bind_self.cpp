@@ -39,24 +39,49 @@ void warn_of_lost_subnets(const Rails& rails) {
   }
 }
 
-void describe_placement(Binding& binding, const Machine& machine, const RankBinding& mine) {
-  binding.cpus = current_cpus();
-  const Locality here = machine.place_of(binding.cpus);
-  binding.place = here;
-  binding.planned = port_names(mine.ports);
-  binding.distance = farthest_port(here, mine.ports);
-  binding.rdma = !mine.ports.empty() && is_rdma(mine.ports.front().fabric);
-  if (!mine.gpu) return;
-  binding.gpus.push_back(mine.gpu->bus_id);
-  for (const GpuSlot& gpu : gpus_by_nearness(machine, mine.ports.empty() ? here : mine.ports.front().place)) {
-    if (gpu.bus_id != mine.gpu->bus_id) binding.gpus.push_back(gpu.bus_id);
+/// The planned GPU, then the others by their distance from the rank's NIC, or else from its CPUs.
+std::vector<std::string> preferred_gpus(const Machine& machine, const RankBinding& mine,
+                                        const Locality& cpus) {
+  if (!mine.gpu) return {};
+  std::vector<std::string> bus_ids{mine.gpu->bus_id};
+  const Locality& from = mine.ports.empty() ? cpus : mine.ports.front().locality;
+  for (const GpuDevice& gpu : gpus_by_distance(machine, from)) {
+    if (gpu.bus_id != mine.gpu->bus_id) bus_ids.push_back(gpu.bus_id);
   }
+  return bus_ids;
+}
+
+void describe_placement(Binding& binding, const Discovery& node, const RankBinding& mine) {
+  binding.cpus = current_cpus(node.topology);
+  binding.locality = node.machine.locality_of(binding.cpus);
+  binding.planned = port_names(mine.ports);
+  binding.distance = farthest_port(binding.locality, mine.ports);
+  binding.rdma = !mine.ports.empty() && is_rdma(mine.ports.front().fabric);
+  binding.gpus = preferred_gpus(node.machine, mine, binding.locality);
+}
+
+/// Where the user's environment names other NICs than the plan does, they stand, and the CPUs follow them.
+void follow_users_ports(RankBinding& mine, int rank, const Machine& machine, const BindingGoal& goal) {
+  const std::vector<Port> chosen = ports_chosen_by_user(machine);
+  if (chosen.empty() || port_names(chosen) == port_names(mine.ports)) return;
+  Rails rails;
+  for (const Port& port : chosen) rails.all.push_back({port});
+  mine = plan_binding(machine, rails, goal)[rank];
+  mine.ports = chosen;
+}
+
+void bind_cpus_and_memory(const Discovery& node, const RankBinding& mine) {
+  if (mine.cpus == node.machine.cpus()) return;
+  bind_cpus(node.topology, mine.cpus);
+  // Staging fills tmpfs or the page cache, which a strict policy would confine to one NUMA node.
+  prefer_memory(node.topology, mine.numa);
 }
 
 }  // namespace
 
-Binding bind_self(const BindRequest& request) {
-  const Machine machine = discover_machine(request.uses_gpu ? Devices::all : Devices::near_nics);
+Binding bind_self(const BindRequest& request, Peers peers) {
+  const Discovery node = discover_machine(request.uses_gpu ? Devices::all : Devices::near_nics);
+  const Machine& machine = node.machine;
   const Rails good = choose_rails(machine, confined_to_tcp());
   const Rails rails = request.nics ? named_rails(machine, *request.nics) : good;
   Binding binding{.notes = rails.notes,
@@ -69,35 +94,23 @@ Binding bind_self(const BindRequest& request) {
   const int ranks = local ? local->size_or_multiple_of(rails.usable().size()) : 1;
   const BindingGoal goal{.ranks = ranks, .cores_wanted = cores_per_rank};
   const std::vector<RankBinding> plan = plan_binding(machine, rails, goal);
-  RankBinding mine = plan[rank];
-
-  // The user's choice of NIC stands, and the CPUs follow it.
-  const std::vector<Port> chosen = request.nics ? std::vector<Port>{} : ports_chosen_by_user(machine);
-  if (!chosen.empty() && port_names(chosen) != port_names(mine.ports)) {
-    Rails users;
-    for (const Port& port : chosen) users.all.push_back({port});
-    mine = plan_binding(machine, users, goal)[rank];
-    mine.ports = chosen;
-  }
+  RankBinding mine = plan.at(rank);
+  if (!request.nics) follow_users_ports(mine, rank, machine, goal);
 
   if (!request.enabled) {
     binding.unbound = "--bind=off leaves the choice of NIC to MPI";
   } else if (under_launcher() && !local) {
     binding.unbound = "the launcher gives no local rank, so the choice of NIC is left to MPI";
   } else if (under_launcher()) {
-    const auto settings = nic_settings(machine, rails, plan, rank, detect_comm_stack(rails));
+    const auto settings = nic_settings(machine, rails, plan, rank, detect_comm_stack(peers));
     const AppliedSettings applied = apply_settings(settings, request.nics.has_value());
     binding.settings = assignments(applied.made);
     binding.kept = assignments(applied.kept);
-    if (rank == 0) warn_of_lost_subnets(rails);
     binding.nics = port_names(mine.ports);
-    if (mine.cpus != machine.cpus()) {
-      bind_cpus(mine.cpus);
-      // Staging fills tmpfs or the page cache, which a strict policy would confine to one NUMA node.
-      bind_memory(mine.numa, MemoryPolicy::prefer);
-    }
+    if (rank == 0) warn_of_lost_subnets(rails);
+    bind_cpus_and_memory(node, mine);
   }
-  describe_placement(binding, machine, mine);
+  describe_placement(binding, node, mine);
   return binding;
 }
 

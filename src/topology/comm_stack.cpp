@@ -1,6 +1,6 @@
+#include "datastage/topology/comm_stack.hpp"
+
 #include <dlfcn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -9,33 +9,25 @@
 #include "datastage/sys/file.hpp"
 #include "datastage/sys/shared_library.hpp"
 #include "datastage/sys/text.hpp"
-#include "datastage/topology/nic_settings.hpp"
 
 namespace datastage {
 namespace {
 
-bool ucx_checks_routes() {
-  constexpr const char* route_check = "ucs_netlink_route_exists";
-  if (ucx_is_loaded()) return symbol_is_loaded(route_check);
-  if (environment("PRTE_LAUNCHED")) return true;  // Open MPI 5 tends to bring a UCX of its own.
-  // In a child, because the copy that is found here must not displace the one that MPI loads later.
-  const pid_t child = fork();
-  if (child == 0) {
-    void* library = dlopen("libucs.so.0", RTLD_LAZY);
-    _exit(library != nullptr && dlsym(library, route_check) == nullptr ? 0 : 1);
+/// The configuration files of the user, the system, and the installation that this program is linked with.
+std::vector<std::filesystem::path> open_mpi_parameter_files() {
+  std::vector<std::filesystem::path> files{environment("HOME").value_or("") + "/.openmpi/mca-params.conf",
+                                           "/etc/openmpi/openmpi-mca-params.conf"};
+  // Profilers replace MPI_Init, but PMPI_Init is always the library's own.
+  Dl_info library{};
+  if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &library) != 0) {
+    const auto directory = std::filesystem::path{library.dli_fname}.parent_path();
+    files.push_back(directory / "../etc/openmpi-mca-params.conf");
   }
-  int status = 1;
-  return child < 0 || waitpid(child, &status, 0) != child || status != 0;
+  return files;
 }
 
 bool open_mpi_lists_interfaces() {
-  std::vector<std::filesystem::path> files{environment("HOME").value_or("") + "/.openmpi/mca-params.conf",
-                                           "/etc/openmpi/openmpi-mca-params.conf"};
-  if (Dl_info library{}; dladdr(dlsym(RTLD_DEFAULT, "ompi_mpi_init"), &library) != 0) {
-    files.push_back(std::filesystem::path{library.dli_fname}.parent_path() /
-                    "../etc/openmpi-mca-params.conf");
-  }
-  for (const auto& path : files) {
+  for (const auto& path : open_mpi_parameter_files()) {
     const std::string text = try_read(path).value_or("");
     for (const std::string_view line : split(text, "\n")) {
       if (trimmed(line).starts_with("btl_tcp_if_")) return true;
@@ -44,34 +36,55 @@ bool open_mpi_lists_interfaces() {
   return false;
 }
 
-/// Whether a list of transports, or of those to leave out after a "^", rules out all that start with `rdma`.
-bool rules_out(const char* variable, std::initializer_list<std::string_view> rdma) {
+/// A kind of transport, as lists such as UCX_TLS name it.
+struct TransportNames {
+  std::vector<std::string_view> whole;     ///< Each of these stands for the whole kind.
+  std::vector<std::string_view> prefixes;  ///< A word that starts with one of these includes some of it.
+};
+
+/// `variable` lists the transports to use or, after a "^", those to leave out.
+bool rules_out(const char* variable, const TransportNames& kind) {
   const std::string list = lower(environment(variable).value_or(""));
   const auto words = split(list, "^\\,; ");
   if (words.empty()) return false;
-  if (list.starts_with('^')) return std::ranges::count(words, *rdma.begin()) > 0;
-  return std::ranges::none_of(words, [&](std::string_view word) {
-    return std::ranges::any_of(rdma, [&](std::string_view start) { return word.starts_with(start); });
-  });
+  if (list.starts_with('^')) return std::ranges::find_first_of(words, kind.whole) != words.end();
+  for (const std::string_view word : words) {
+    for (const std::string_view prefix : kind.prefixes) {
+      if (word.starts_with(prefix)) return false;
+    }
+  }
+  return true;
+}
+
+/// Then the ranks of one node reach each other through their NICs.
+bool ucx_lacks_shared_memory() {
+  return rules_out("UCX_TLS", {.whole = {"sm", "shm", "mm"},
+                               .prefixes = {"sm", "shm", "mm", "posix", "sysv", "xpmem", "all"}});
 }
 
 }  // namespace
 
-CommStack detect_comm_stack(const Rails& rails) {
-  const bool tcp_subnets = rails.separate() && !is_rdma(rails.usable().front().fabric);
+CommStack detect_comm_stack(Peers peers) {
+  constexpr UcxVersion first_to_check_routes{1, 20};
   return {.cray_mpich = environment("CRAY_MPICH_DIR").has_value(),
-          .ucx_checks_routes = !tcp_subnets || ucx_checks_routes(),
-          .open_mpi_checks_routes = !symbol_is_loaded("orte_init") && !environment("OMPI_MCA_orte_hnp_uri"),
+          .ucx_crosses_rails = peers == Peers::all || ucx_lacks_shared_memory(),
+          .ucx_checks_routes = loaded_ucx_version() >= first_to_check_routes,
           .open_mpi_lists_interfaces = open_mpi_lists_interfaces()};
 }
 
+bool open_mpi_uses_ob1() { return environment("OMPI_MCA_pml") == "ob1"; }
+
 bool confined_to_tcp() {
+  const TransportNames ucx_rdma{.whole = {"ib"}, .prefixes = {"ib", "rc", "ud", "dc", "srd", "all"}};
+  if (rules_out("UCX_TLS", ucx_rdma)) return true;
+
+  const TransportNames open_mpi_rdma{.whole = {"openib"}, .prefixes = {"openib", "ofi", "uct"}};
+  if (open_mpi_uses_ob1() && rules_out("OMPI_MCA_btl", open_mpi_rdma)) return true;
+
+  // libfabric's provider says nothing of an MPI that runs on UCX.
+  if (ucx_is_loaded()) return false;
   const std::string provider = lower(environment("FI_PROVIDER").value_or(""));
-  const bool ob1 = environment("OMPI_MCA_pml") == "ob1";
-  return rules_out("UCX_TLS", {"ib", "rc", "ud", "dc", "srd", "all"}) ||
-         (ob1 && rules_out("OMPI_MCA_btl", {"openib", "ofi", "uct"})) ||
-         // This says nothing of a library that runs on UCX.
-         ((provider.starts_with("tcp") || provider == "sockets") && !ucx_is_loaded());
+  return provider.starts_with("tcp") || provider == "sockets";
 }
 
 }  // namespace datastage

@@ -4,50 +4,26 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
 
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 
-std::string format_ids(const IdSet& ids) {
-  std::string text;
-  for (const int id : ids) {
-    if (!ids.contains(id - 1)) {
-      text += fmt::format("{}{}", text.empty() ? "" : ",", id);
-    } else if (!ids.contains(id + 1)) {
-      text += fmt::format("-{}", id);
-    }
-  }
-  return text;
-}
-
-std::optional<IdSet> parse_ids(std::string_view text) {
-  constexpr std::uint64_t highest_id = 65535;
-  IdSet ids;
-  for (const std::string_view range : split(trimmed(text), ",")) {
-    const std::size_t dash = range.find('-');
-    const auto first = parse_number(range.substr(0, dash));
-    const auto last = dash == std::string_view::npos ? first : parse_number(range.substr(dash + 1));
-    if (!first || !last || *first > *last || *last > highest_id) return std::nullopt;
-    for (std::uint64_t id = *first; id <= *last; ++id) ids.insert(static_cast<int>(id));
-  }
-  return ids.empty() ? std::nullopt : std::optional{ids};
-}
-
-IdSet intersection(const IdSet& left, const IdSet& right) {
-  IdSet both;
-  std::ranges::set_intersection(left, right, std::inserter(both, both.end()));
-  return both;
+std::size_t shared_bridges(const Locality& left, const Locality& right) {
+  const auto first_different = std::ranges::mismatch(left.bridges, right.bridges).in1;
+  return first_different - left.bridges.begin();
 }
 
 Distance distance_between(const Locality& left, const Locality& right) {
   if (left.numa.empty() || right.numa.empty()) return Distance::unknown;
-  // Only a switch lets two devices share a root port.
-  const auto shared = std::ranges::mismatch(left.bridges, right.bridges).in1 - left.bridges.begin();
-  if (shared > 0) return shared > 1 ? Distance::pcie_switch : Distance::host_bridge;
+  // The first bridge is the host bridge and the second a root port, which only a switch lets two devices
+  // share.
+  const std::size_t bridges = shared_bridges(left, right);
+  if (bridges >= 2) return Distance::pcie_switch;
+  if (bridges == 1) return Distance::host_bridge;
   if (left.numa == right.numa) return Distance::numa_node;
-  return left.packages.size() == 1 && left.packages == right.packages ? Distance::package : Distance::machine;
+  if (left.packages.size() == 1 && left.packages == right.packages) return Distance::package;
+  return Distance::machine;
 }
 
 std::string_view name_of(Distance distance) {
@@ -62,7 +38,7 @@ std::string_view name_of(Fabric fabric) {
 
 std::string Port::name() const { return number == 0 ? device : fmt::format("{}:{}", device, number); }
 
-std::string Port::card() const { return bus_id.empty() ? device : bus_id.substr(0, bus_id.find('.')); }
+std::string Port::card() const { return is_on_pci() ? bus_id.substr(0, bus_id.find('.')) : device; }
 
 bool Port::answers_to(std::string_view word) const {
   const std::string typed = lower(word);
@@ -78,8 +54,9 @@ std::vector<std::string> port_names(const std::vector<Port>& ports) {
 }
 
 Distance farthest_port(const Locality& from, const std::vector<Port>& ports) {
-  Distance farthest = ports.empty() ? Distance::unknown : Distance::pcie_switch;
-  for (const Port& port : ports) farthest = std::max(farthest, distance_between(from, port.place));
+  if (ports.empty()) return Distance::unknown;
+  Distance farthest = Distance::pcie_switch;
+  for (const Port& port : ports) farthest = std::max(farthest, distance_between(from, port.locality));
   return farthest;
 }
 
@@ -88,14 +65,14 @@ void Machine::confine_to(const IdSet& allowed) {
   std::erase_if(cores, [](const Core& core) { return core.cpus.empty(); });
 }
 
-Locality Machine::place_of(const IdSet& cpus) const {
-  Locality place;
+Locality Machine::locality_of(const IdSet& cpus) const {
+  Locality locality;
   for (const Core& core : cores) {
-    if (intersection(core.cpus, cpus).empty()) continue;
-    place.packages.insert(core.place.packages.begin(), core.place.packages.end());
-    place.numa.insert(core.place.numa.begin(), core.place.numa.end());
+    if (!intersects(core.cpus, cpus)) continue;
+    locality.packages.insert(core.locality.packages.begin(), core.locality.packages.end());
+    locality.numa.insert(core.locality.numa.begin(), core.locality.numa.end());
   }
-  return place;
+  return locality;
 }
 
 IdSet Machine::cpus() const {

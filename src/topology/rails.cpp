@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "datastage/sys/error.hpp"
@@ -24,28 +25,44 @@ std::optional<Fabric> best_fabric(const std::vector<Port>& ports, bool tcp_only)
     const bool eligible = port.fabric == Fabric::ethernet || (is_rdma(port.fabric) && !tcp_only);
     if (eligible && port.up) bandwidth[port.fabric] += live_bandwidth(port);
   }
-  const auto best = std::ranges::max_element(bandwidth, {}, [](const auto& entry) {
-    return std::pair{is_rdma(entry.first), entry.second};
-  });
-  return best == bandwidth.end() ? std::nullopt : std::optional{best->first};
+  if (bandwidth.empty()) return std::nullopt;
+  const auto rdma_then_bandwidth = [](const auto& fabric_and_gbps) {
+    const auto& [fabric, gbps] = fabric_and_gbps;
+    return std::pair{is_rdma(fabric), gbps};
+  };
+  return std::ranges::max_element(bandwidth, {}, rdma_then_bandwidth)->first;
+}
+
+/// Tunnels and the bridges of containers claim rates that no link backs, so they yield to any real NIC.
+void keep_physical_ports(std::vector<Port>& ports) {
+  const bool has_real_nic =
+      std::ranges::any_of(ports, [](const Port& port) { return port.up && port.is_on_pci(); });
+  if (has_real_nic) std::erase_if(ports, [](const Port& port) { return !port.is_on_pci(); });
 }
 
 /// Where every GPU has a NIC beside it and few NICs are elsewhere, those few serve storage or management.
-void keep_compute_ports(std::vector<Port>& ports, const std::vector<GpuSlot>& gpus) {
+void keep_compute_ports(std::vector<Port>& ports, const std::vector<GpuDevice>& gpus) {
   for (const Distance reach : {Distance::pcie_switch, Distance::host_bridge}) {
-    const auto beside = [&](const Port& port, const GpuSlot& gpu) {
-      return distance_between(port.place, gpu.place) <= reach;
+    const auto beside = [&](const Port& port, const GpuDevice& gpu) {
+      return distance_between(port.locality, gpu.locality) <= reach;
     };
-    const auto apart = [&](const Port& port) {
-      return std::ranges::none_of(gpus, [&](const GpuSlot& gpu) { return beside(port, gpu); });
+    const auto has_no_gpu = [&](const Port& port) {
+      return std::ranges::none_of(gpus, [&](const GpuDevice& gpu) { return beside(port, gpu); });
     };
-    const bool every_gpu_served = std::ranges::all_of(gpus, [&](const GpuSlot& gpu) {
+    const auto has_port = [&](const GpuDevice& gpu) {
       return std::ranges::any_of(ports, [&](const Port& port) { return beside(port, gpu); });
-    });
-    double balance = 0;
-    for (const Port& port : ports) balance += (apart(port) ? -1 : 1) * live_bandwidth(port);
-    if (every_gpu_served && balance > 0) {
-      std::erase_if(ports, apart);
+    };
+    double gbps_beside_gpus = 0;
+    double gbps_elsewhere = 0;
+    for (const Port& port : ports) {
+      if (has_no_gpu(port)) {
+        gbps_elsewhere += live_bandwidth(port);
+      } else {
+        gbps_beside_gpus += live_bandwidth(port);
+      }
+    }
+    if (std::ranges::all_of(gpus, has_port) && gbps_beside_gpus > gbps_elsewhere) {
+      std::erase_if(ports, has_no_gpu);
       return;
     }
   }
@@ -59,7 +76,7 @@ void keep_main_subnet(std::vector<Port>& ports) {
     bandwidth[port.subnet] += live_bandwidth(port);
     total += live_bandwidth(port);
   }
-  const auto main = std::ranges::max_element(bandwidth, {}, [](const auto& entry) { return entry.second; });
+  const auto main = std::ranges::max_element(bandwidth, {}, [](const auto& subnet) { return subnet.second; });
   if (2 * main->second <= total) return;
   std::erase_if(ports, [&](const Port& port) { return port.up && port.subnet != main->first; });
 }
@@ -72,19 +89,38 @@ void sort_by_wiring(std::vector<Port>& ports) {
   });
 }
 
-void explain_omissions(const Machine& machine, Rails& rails) {
+bool is_rail(const Port& port, const Rails& rails) {
+  return std::ranges::any_of(rails.all, [&](const Rail& rail) { return rail.port.name() == port.name(); });
+}
+
+std::string unused_port_note(const Port& port, std::string_view reason) {
+  return fmt::format("{} {}, and is not used", escaped(port.name()), reason);
+}
+
+/// Empty for a port that is used, and for an interface that nobody would expect to be.
+std::optional<std::string> why_unused(const Port& port, const Rails& rails) {
   const std::vector<Port> used = rails.usable();
-  for (const Port& port : machine.ports) {
-    const bool same_fabric = !used.empty() && port.fabric == used.front().fabric;
-    const auto rail =
-        std::ranges::find(rails.all, port.name(), [](const Rail& it) { return it.port.name(); });
-    if ((!same_fabric && !is_rdma(port.fabric)) || (rail != rails.all.end() && rail->usable)) continue;
-    const std::string reason = !port.up                  ? "is down"
-                               : !same_fabric            ? fmt::format("is {}", name_of(port.fabric))
-                               : rail != rails.all.end() ? fmt::format("runs at only {:g} Gb/s", port.gbps)
-                                                         : "is not on the compute network";
-    rails.notes.push_back(fmt::format("{} {}, and is not used", escaped(port.name()), reason));
+  if (std::ranges::count(used, port.name(), &Port::name) > 0) return std::nullopt;
+  const bool same_fabric = !used.empty() && port.fabric == used.front().fabric;
+  if (!same_fabric && !is_rdma(port.fabric)) return std::nullopt;
+
+  if (!port.up) return "is down";
+  if (!same_fabric) return fmt::format("is {}", name_of(port.fabric));
+  if (is_rail(port, rails)) return fmt::format("runs at only {:g} Gb/s", port.gbps);
+  return "is not on the compute network";
+}
+
+void note_unused_ports(Rails& rails, const std::vector<Port>& ports) {
+  for (const Port& port : ports) {
+    const auto reason = why_unused(port, rails);
+    if (reason) rails.notes.push_back(unused_port_note(port, *reason));
   }
+}
+
+Error bad_nic_list(const Machine& machine, std::string_view list, std::string_view why) {
+  std::string known;
+  for (const Port& port : machine.ports) known += fmt::format(" {}{}", port.name(), port.up ? "" : "(down)");
+  return Error{Exit::usage, fmt::format("--nics {}: {}; this node has{}", quote(list), why, escaped(known))};
 }
 
 }  // namespace
@@ -107,41 +143,31 @@ Rails choose_rails(const Machine& machine, bool tcp_only) {
   if (const auto fabric = best_fabric(machine.ports, tcp_only)) {
     std::vector<Port> ports = machine.ports;
     std::erase_if(ports, [&](const Port& port) { return port.fabric != fabric; });
-    // Tunnels and the bridges of containers claim rates that no wire backs.
-    if (std::ranges::any_of(ports, [](const Port& port) { return port.up && !port.bus_id.empty(); })) {
-      std::erase_if(ports, [](const Port& port) { return port.bus_id.empty(); });
-    }
+    keep_physical_ports(ports);
     keep_compute_ports(ports, machine.gpus);
     if (fabric == Fabric::infiniband || fabric == Fabric::omnipath) keep_main_subnet(ports);
     sort_by_wiring(ports);
     const double fastest = live_bandwidth(std::ranges::max(ports, {}, live_bandwidth));
     for (const Port& port : ports) {
-      rails.all.push_back({port, live_bandwidth(port) >= slowest_useful_ratio * fastest});
+      rails.all.push_back({.port = port, .usable = live_bandwidth(port) >= slowest_useful_ratio * fastest});
     }
   }
-  explain_omissions(machine, rails);
+  note_unused_ports(rails, machine.ports);
   return rails;
 }
 
 Rails named_rails(const Machine& machine, std::string_view list) {
-  const auto refuse = [&](std::string_view why) {
-    std::string known;
-    for (const Port& port : machine.ports) {
-      known += fmt::format(" {}{}", port.name(), port.up ? "" : "(down)");
-    }
-    return Error{Exit::usage,
-                 fmt::format("--nics {}: {}; this node has{}", quote(list), why, escaped(known))};
-  };
-  if (split(list, ", \t\r\n").empty()) throw refuse("the list is empty");
+  const auto refuse = [&](std::string_view why) { return bad_nic_list(machine, list, why); };
+  const std::vector<std::string_view> words = split(list, ", \t\r\n");
+  if (words.empty()) throw refuse("the list is empty");
   Rails rails;
-  std::set<std::string> seen;
-  for (const std::string_view word : split(list, ", \t\r\n")) {
+  for (const std::string_view word : words) {
     const auto meant = [&](const Port& port) { return port.answers_to(word); };
     if (std::ranges::none_of(machine.ports, meant)) throw refuse(fmt::format("no NIC is {}", quote(word)));
     for (const Port& port : machine.ports) {
-      if (!meant(port) || !seen.insert(port.name()).second) continue;
-      rails.all.push_back({port, port.up});
-      if (!port.up) rails.notes.push_back(fmt::format("{} is down, and is not used", escaped(port.name())));
+      if (!meant(port) || is_rail(port, rails)) continue;
+      rails.all.push_back({.port = port, .usable = port.up});
+      if (!port.up) rails.notes.push_back(unused_port_note(port, "is down"));
     }
   }
   const std::vector<Port> live = rails.usable();

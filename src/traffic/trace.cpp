@@ -66,7 +66,7 @@ RankCheck trace_traffic(const Binding& binding, const std::vector<PortTraffic>& 
   });
   std::vector<Port> astray = moved;
   std::erase_if(astray, is_planned);
-  const Locality home = planned.empty() ? Locality{} : planned.front().place;
+  const Locality home = planned.empty() ? Locality{} : planned.front().locality;
   return {.planned = comma_list(binding.planned),
           .good = comma_list(binding.good),
           .moved = comma_list(port_names(moved)),
@@ -75,7 +75,7 @@ RankCheck trace_traffic(const Binding& binding, const std::vector<PortTraffic>& 
           .apart = moved.empty()    ? "-"
                    : astray.empty() ? "same"
                                     : std::string{name_of(farthest_port(home, astray))},
-          .from_cpus = farthest_port(binding.place, moved)};
+          .from_cpus = farthest_port(binding.locality, moved)};
 }
 
 }  // namespace datastage

@@ -22,9 +22,9 @@ struct TestNode : Machine {
 
   /// Slots 0 to 7 are on the first package. A slot is a PCIe switch.
   static Locality in_slot(int slot) {
-    Locality place = on_package(slot / 8);
-    place.bridges = {100U + slot, 200U + slot};
-    return place;
+    Locality locality = on_package(slot / 8);
+    locality.bridges = {100U + slot, 200U + slot};
+    return locality;
   }
   Port& add(const std::string& device, int slot, int number = 1, Fabric fabric = Fabric::infiniband) {
     return ports.emplace_back(Port{.device = device,
@@ -32,7 +32,7 @@ struct TestNode : Machine {
                                    .fabric = fabric,
                                    .gbps = 200,
                                    .bus_id = fmt::format("0000:{:02x}:00.0", slot),
-                                   .place = in_slot(slot)});
+                                   .locality = in_slot(slot)});
   }
   void add_gpu(int slot) { gpus.push_back({fmt::format("0000:{:02x}:01.0", slot), in_slot(slot)}); }
   /// Virtual interfaces, each in an IP network of its own.
@@ -196,10 +196,10 @@ TEST_CASE("ranks that are near a NIC share out the GPUs nearest to it") {
   node.add("a", 8);
   node.add("b", 9);
   for (const int slot : {0, 1, 10, 11}) node.add_gpu(slot);
-  node.gpus[3].place = TestNode::in_slot(8);
+  node.gpus[3].locality = TestNode::in_slot(8);
   const auto plan = node.plan({2});
-  CHECK(plan[0].gpu.value_or(GpuSlot{}).bus_id == "0000:0b:01.0");
-  CHECK(plan[1].gpu.value_or(GpuSlot{}).bus_id == "0000:0a:01.0");
+  CHECK(plan[0].gpu.value_or(GpuDevice{}).bus_id == "0000:0b:01.0");
+  CHECK(plan[1].gpu.value_or(GpuDevice{}).bus_id == "0000:0a:01.0");
 }
 
 TEST_CASE("--nics takes names as typed, and refuses what cannot work") {
@@ -235,21 +235,31 @@ TEST_CASE("each fabric's libraries are told in their own words") {
   CHECK(node.settings(4, 0, {.cray_mpich = true})["MPICH_OFI_NIC_MAPPING"] == "1:0,1;0:2,3");
 }
 
-TEST_CASE("ranks on separate subnets can still reach each other") {
+TEST_CASE("on separate subnets a rank gets only its own ports") {
   TestNode node;
   node.add_rails({"rail0"});
   CHECK(node.settings(2, 0).empty());
   node.add_rails({"rail1", "rail2"});
-  auto strict = node.settings(3, 0);
-  CHECK(strict["UCX_NET_DEVICES"] == "rail0,rail2");
-  CHECK(strict["UCX_MAX_RNDV_RAILS"] == "1");
-  CHECK(strict["OMPI_MCA_btl_tcp_if_include"] == "rail0,rail1,rail2");
-  auto lenient = node.settings(3, 0, {.ucx_checks_routes = false, .open_mpi_checks_routes = false});
-  CHECK(lenient["UCX_NET_DEVICES"] == "rail0");
-  CHECK(lenient["OMPI_MCA_btl_tcp_if_include"] == "rail0");
+  auto tcp = node.settings(3, 0, {.ucx_checks_routes = true});
+  CHECK(tcp["UCX_NET_DEVICES"] == "rail0");
+  CHECK(tcp["OMPI_MCA_btl_tcp_if_include"] == "rail0");
+  CHECK_FALSE(tcp.contains("UCX_MAX_RNDV_RAILS"));
 
   node.add("a", 0).subnet = "one";
   node.add("b", 8).subnet = "two";
-  CHECK(node.settings(2, 0)["UCX_NET_DEVICES"] == "a:1,b:1");
-  CHECK(node.settings(2, 1)["UCX_NET_DEVICES"] == "b:1");
+  CHECK(node.settings(2, 0)["UCX_NET_DEVICES"] == "a:1");
+}
+
+TEST_CASE("a UCX that would refuse the peers that it must connect gets the port that it likes least") {
+  TestNode node;
+  node.add_rails({"rail0", "rail1", "rail2"});
+  CHECK(node.settings(3, 0, {.ucx_crosses_rails = true})["UCX_NET_DEVICES"] == "rail0");
+  auto tcp = node.settings(3, 0, {.ucx_crosses_rails = true, .ucx_checks_routes = true});
+  CHECK(tcp["UCX_NET_DEVICES"] == "rail0,rail2");
+  CHECK(tcp["UCX_MAX_RNDV_RAILS"] == "1");
+
+  node.add("mlx5_9", 0).subnet = "one";
+  node.add("mlx5_10", 8).subnet = "two";
+  CHECK(node.settings(2, 0, {.ucx_crosses_rails = true})["UCX_NET_DEVICES"] == "mlx5_9:1,mlx5_10:1");
+  CHECK(node.settings(2, 1, {.ucx_crosses_rails = true})["UCX_NET_DEVICES"] == "mlx5_10:1");
 }

@@ -29,7 +29,7 @@ enum class Capture : std::uint8_t { both_streams, stdout_only };
 [[nodiscard]] CommandResult run_command(const Command& command, Capture capture = Capture::both_streams);
 
 /// Replaces this process by `command`. Returns only on failure, and says why.
-[[nodiscard]] Error become(const Command& command);
+[[nodiscard]] Error exec_command(const Command& command);
 
 /// From now on SIGINT, SIGTERM and SIGHUP end the running command instead of this process, which can tidy up.
 void catch_interruptions();

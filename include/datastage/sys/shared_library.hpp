@@ -2,17 +2,20 @@
 
 #include <dlfcn.h>
 
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "datastage/sys/handle.hpp"
 
 namespace datastage {
 
-/// Whether a library that the process has loaded exports `name`.
-[[nodiscard]] inline bool symbol_is_loaded(const char* name) { return dlsym(RTLD_DEFAULT, name) != nullptr; }
+/// Major and minor.
+using UcxVersion = std::pair<unsigned, unsigned>;
 
-/// Whether the program's MPI links UCX. Others load it as they start.
-[[nodiscard]] inline bool ucx_is_loaded() { return symbol_is_loaded("ucs_status_string"); }
+/// Empty unless the program's MPI links UCX. Some MPIs load it only as they start.
+[[nodiscard]] std::optional<UcxVersion> loaded_ucx_version();
+[[nodiscard]] inline bool ucx_is_loaded() { return loaded_ucx_version().has_value(); }
 
 /// A library loaded at run time, so that the program starts on nodes that lack it.
 /// A missing library or symbol throws Error with Exit::usage.

@@ -2,23 +2,26 @@
 
 #include <cstdint>
 
-#include "datastage/topology/machine.hpp"
+#include "datastage/topology/id_set.hpp"
 
 // The calling thread's CPUs and memory policy, which later threads and exec inherit. Failures throw Error.
 
 namespace datastage {
 
-[[nodiscard]] IdSet current_cpus();
-void bind_cpus(const IdSet& cpus);
+class HwlocTopology;
+
+/// How many CPUs the calling thread may run on. It needs no topology, so any thread may ask at any time.
+[[nodiscard]] std::size_t usable_cpu_count();
+
+[[nodiscard]] IdSet current_cpus(const HwlocTopology& topology);
+void bind_cpus(const HwlocTopology& topology, const IdSet& cpus);
 /// To all CPUs of the job's cpuset.
-void unbind_cpus();
+void unbind_cpus(const HwlocTopology& topology);
 
-enum class MemoryPolicy : std::uint8_t {
-  prefer,  ///< Spills to other nodes when these are full. Yields to a policy that is already set.
-  strict,
-};
-
-/// False if nothing was done, as in a container that forbids memory policies.
-bool bind_memory(const IdSet& numa, MemoryPolicy policy);
+/// Allocates on these NUMA nodes only. False where memory policies are forbidden, as in some containers.
+[[nodiscard]] bool bind_memory(const HwlocTopology& topology, const IdSet& numa);
+/// Allocates on these NUMA nodes until they are full, and then on others. It yields to a policy that is
+/// already set, and does nothing where it cannot.
+void prefer_memory(const HwlocTopology& topology, const IdSet& numa);
 
 }  // namespace datastage

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "datastage/topology/comm_stack.hpp"
 #include "datastage/topology/machine.hpp"
 
 namespace datastage {
@@ -22,7 +23,7 @@ struct Binding {
   std::vector<std::string> gpus;  ///< PCI bus ids such as "0000:03:00.0", the best for this rank first.
 
   IdSet cpus;  ///< Where it runs now, bound or not.
-  Locality place;
+  Locality locality;
   Distance distance = Distance::unknown;  ///< From those CPUs to the farthest of its planned NICs.
   std::vector<std::string> planned;       ///< The NICs that its traffic should take, bound or not.
   std::vector<std::string> settings;      ///< NAME=VALUE for each variable that was set.
@@ -36,6 +37,6 @@ struct Binding {
 };
 
 /// Binds this process to its NICs, CPUs and memory. Call it before MPI_Init and before any thread starts.
-[[nodiscard]] Binding bind_self(const BindRequest& request);
+[[nodiscard]] Binding bind_self(const BindRequest& request, Peers peers);
 
 }  // namespace datastage

@@ -1,23 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "datastage/topology/id_set.hpp"
+
 // One node's hardware as plain values: all that the planner knows.
 
 namespace datastage {
-
-/// CPUs or NUMA nodes, as the kernel numbers them.
-using IdSet = std::set<int>;
-
-/// "0-3,8"
-[[nodiscard]] std::string format_ids(const IdSet& ids);
-[[nodiscard]] std::optional<IdSet> parse_ids(std::string_view text);
-[[nodiscard]] IdSet intersection(const IdSet& left, const IdSet& right);
 
 /// Where a device, or a set of CPUs, is. All empty for a virtual device.
 struct Locality {
@@ -26,9 +18,11 @@ struct Locality {
   std::vector<std::uint64_t> bridges;  ///< From the host bridge down, through root port and switches.
 };
 
-/// The smallest part of the machine that holds two places.
+/// The smallest part of the machine that holds two localities.
 enum class Distance : std::uint8_t { pcie_switch, host_bridge, numa_node, package, machine, unknown };
 
+/// How many bridges lie above both.
+[[nodiscard]] std::size_t shared_bridges(const Locality& left, const Locality& right);
 [[nodiscard]] Distance distance_between(const Locality& left, const Locality& right);
 [[nodiscard]] std::string_view name_of(Distance distance);
 
@@ -46,14 +40,15 @@ struct Port {
   bool up = true;
   double gbps = 0;        ///< 0 if unknown.
   std::string subnet;     ///< An InfiniBand prefix or an IP network in hexadecimal, if known.
-  std::string interface;  ///< The network interface on the same wire, if any.
+  std::string interface;  ///< The network interface on the same link, if any.
   std::string bus_id;     ///< "0000:03:00.1"; empty for a virtual device.
-  Locality place;
+  Locality locality;
 
   /// "mlx5_0:1" or "eth0"
   [[nodiscard]] std::string name() const;
   /// Equal for the ports of one card.
   [[nodiscard]] std::string card() const;
+  [[nodiscard]] bool is_on_pci() const { return !bus_id.empty(); }
   /// Whether a user who types `word` means this port.
   [[nodiscard]] bool answers_to(std::string_view word) const;
 };
@@ -62,24 +57,24 @@ struct Port {
 [[nodiscard]] std::vector<std::string> port_names(const std::vector<Port>& ports);
 [[nodiscard]] Distance farthest_port(const Locality& from, const std::vector<Port>& ports);
 
-struct GpuSlot {
+struct GpuDevice {
   std::string bus_id;
-  Locality place;
+  Locality locality;
 };
 
 struct Core {
   IdSet cpus;  ///< Its hardware threads.
-  Locality place;
+  Locality locality;
 };
 
 struct Machine {
   std::vector<Core> cores;  ///< Only what the job may use, neighbours together.
   std::vector<Port> ports;
-  std::vector<GpuSlot> gpus;  ///< In PCI order.
+  std::vector<GpuDevice> gpus;  ///< In PCI order.
 
   /// Drops every CPU that is not `allowed`.
   void confine_to(const IdSet& allowed);
-  [[nodiscard]] Locality place_of(const IdSet& cpus) const;
+  [[nodiscard]] Locality locality_of(const IdSet& cpus) const;
   [[nodiscard]] IdSet cpus() const;
 };
 

@@ -3,25 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "datastage/topology/comm_stack.hpp"
 #include "datastage/topology/planner.hpp"
 
 // The environment variables by which communication libraries are told which NICs to use.
 
 namespace datastage {
-
-/// What can be known of the libraries before they start.
-struct CommStack {
-  bool cray_mpich = false;
-  /// UCX since 1.19 and Open MPI since 5 refuse a TCP peer unless it has a route through their own interface.
-  bool ucx_checks_routes = true;
-  bool open_mpi_checks_routes = true;
-  bool open_mpi_lists_interfaces = false;  ///< In a configuration file. A second list would be an error.
-};
-
-[[nodiscard]] CommStack detect_comm_stack(const Rails& rails);
-
-/// Whether the user has confined MPI to TCP, so that naming an RDMA device would leave it with none.
-[[nodiscard]] bool confined_to_tcp();
 
 struct Setting {
   std::string name;
@@ -31,7 +18,7 @@ struct Setting {
   [[nodiscard]] std::string text() const;
 };
 
-/// What keeps this local rank's traffic on its ports, and lets it reach every other rank. A pure function.
+/// What keeps this local rank's traffic on its ports. A pure function.
 [[nodiscard]] std::vector<Setting> nic_settings(const Machine& machine, const Rails& rails,
                                                 const std::vector<RankBinding>& plan, int rank,
                                                 const CommStack& stack);

@@ -29,7 +29,7 @@ struct RankBinding {
   std::vector<Port> ports;  ///< The nearest first. Empty only if there is no usable rail.
   IdSet cpus;
   IdSet numa;
-  std::optional<GpuSlot> gpu;
+  std::optional<GpuDevice> gpu;
 };
 
 /// The binding of each local rank. A pure function, so every rank computes the same answer unaided.
@@ -37,7 +37,10 @@ struct RankBinding {
 [[nodiscard]] std::vector<RankBinding> plan_binding(const Machine& machine, const Rails& rails,
                                                     const BindingGoal& goal);
 
-/// Every GPU, the nearest to `place` first.
-[[nodiscard]] std::vector<GpuSlot> gpus_by_nearness(const Machine& machine, const Locality& place);
+/// Programs take the GPU of their local rank; neighbouring ranks share one if they must.
+[[nodiscard]] std::size_t gpu_index_of_rank(std::size_t rank, std::size_t ranks, std::size_t gpus);
+
+/// Every GPU, the nearest first.
+[[nodiscard]] std::vector<GpuDevice> gpus_by_distance(const Machine& machine, const Locality& from);
 
 }  // namespace datastage
