@@ -1,31 +1,22 @@
 #include "options.hpp"
 
-#include <algorithm>
-
-#include "datastage/sys/text.hpp"
-
 namespace datastage {
 namespace {
 
-/// Job files write --ib="$MODE", and mean "off" when the variable is empty. Boost refuses that form.
-std::vector<std::string> with_empty_modes_off(std::vector<std::string> words) {
-  for (std::size_t at = 1; at < words.size() && words[at].starts_with('-') && words[at] != "--"; ++at) {
-    if (words[at] == "--cpu=" || words[at] == "--mem=" || words[at] == "--ib=") words[at] += "off";
-    const auto& options = bindpcie_program().options;
-    const auto option = std::ranges::find(
-        options, words[at].substr(std::min<std::size_t>(2, words[at].size())), &Option::name);
-    if (option == options.end() || option->value.empty()) continue;
-    ++at;
-    const bool is_mode = option->name == "cpu" || option->name == "mem" || option->name == "ib";
-    if (is_mode && at < words.size() && words[at].empty()) words[at] = "off";
-  }
-  return words;
-}
+/// Job files write --ib="$MODE", and mean this when the variable is empty.
+constexpr std::string_view mode_if_empty = "off";
 
 BindMode bind_mode(const Arguments& arguments, std::string_view name) {
   const auto typed = arguments.text(name);
   if (typed && typed->ends_with(".sh")) return {.site_file = typed};
   return {.enabled = arguments.choice(name) != "off"};
+}
+
+CpuShare cpu_share(const Arguments& arguments) {
+  const auto choice = arguments.choice("cpu");
+  if (choice == "exclusive") return CpuShare::exclusive;
+  if (choice == "exclusive,nosmt") return CpuShare::exclusive_nosmt;
+  return CpuShare::node;
 }
 
 }  // namespace
@@ -36,10 +27,12 @@ const Program& bindpcie_program() {
       .summary = "run a command on the CPUs, memory and NIC that suit its local rank",
       .usage = {"[OPTION]... [--] COMMAND [ARG]...", "--plan [--ranks N] [OPTION]..."},
       .options = {{"cpu", "", "exclusive|exclusive,nosmt|node|off|FILE.sh",
-                   "Cores of its own, one thread of each of those, or all CPUs nearby. Default node."},
-                  {"mem", "", "node|off|FILE.sh", "Allocate only on the NUMA nodes nearby. Default node."},
+                   "Cores of its own, one thread of each of those, or all CPUs nearby. Default node.",
+                   mode_if_empty},
+                  {"mem", "", "node|off|FILE.sh", "Allocate only on the NUMA nodes nearby. Default node.",
+                   mode_if_empty},
                   {"ib", "", "single|off",
-                   "Confine MPI, UCX, libfabric and NCCL to the nearest NIC. Default off."},
+                   "Confine MPI, UCX, libfabric and NCCL to the nearest NIC. Default off.", mode_if_empty},
                   {"near", "", "gpu|nic", "What to be near. Default gpu, where the node has GPUs."},
                   {"nics", "", "LIST", "Choose among these NICs only, as in mlx5_0,mlx5_3:1."},
                   {"ranks", "", "N", "Ranks on the node. Default: what the launcher says."},
@@ -57,7 +50,7 @@ const Program& bindpcie_program() {
 }
 
 BindpcieOptions parse_bindpcie_options(const std::vector<std::string>& argv) {
-  const Arguments arguments{bindpcie_program(), with_empty_modes_off(argv)};
+  const Arguments arguments{bindpcie_program(), argv};
   if (arguments.answer()) return {.answer = arguments.answer()};
 
   BindpcieOptions options{.cpu = bind_mode(arguments, "cpu"),
@@ -69,9 +62,7 @@ BindpcieOptions parse_bindpcie_options(const std::vector<std::string>& argv) {
                           .json = arguments.has("json"),
                           .verbose = arguments.has("verbose"),
                           .command = arguments.operands()};
-  const auto cpu = options.cpu.site_file ? std::nullopt : arguments.choice("cpu");
-  if (cpu == "exclusive") options.share = CpuShare::exclusive;
-  if (cpu == "exclusive,nosmt") options.share = CpuShare::exclusive_nosmt;
+  if (!options.cpu.site_file) options.share = cpu_share(arguments);
   if (const auto near = arguments.choice("near")) options.near = near == "gpu" ? Near::gpu : Near::nic;
   if (const auto ranks = arguments.number("ranks", 1, 1024)) options.ranks = static_cast<int>(*ranks);
 

@@ -7,6 +7,7 @@
 #include <boost/program_options/parsers.hpp>
 
 #include "datastage/cli/help.hpp"
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -22,11 +23,24 @@ Program with_standard_options(Program program) {
   return program;
 }
 
+/// Null if there is none of that name.
+const Option* find_option(const Program& program, std::string_view name) {
+  const auto found = std::ranges::find(program.options, name, &Option::name);
+  return found == program.options.end() ? nullptr : &*found;
+}
+
+/// Null unless `word` is "--" and an option's name.
+const Option* find_long_option(const Program& program, std::string_view word) {
+  return word.starts_with("--") ? find_option(program, word.substr(2)) : nullptr;
+}
+
+/// Boost allows an option only one letter, so each letter is described to it as an option of its own.
 po::options_description describe(const Program& program) {
   po::options_description description;
   for (const Option& option : program.options) {
+    const bool is_flag = option.value.empty();
     const auto add = [&](const std::string& names) {
-      description.add_options()(names.c_str(), new po::untyped_value{option.value.empty()});
+      description.add_options()(names.c_str(), new po::untyped_value{is_flag});
     };
     add(std::string{option.name});
     for (const char letter : option.letters) add({',', letter});
@@ -34,42 +48,57 @@ po::options_description describe(const Program& program) {
   return description;
 }
 
-/// Boost calls an option that was given by its letter "-x".
-std::string long_name(const Program& program, const std::string& key) {
+/// Boost's key for an option is its name, or "-x" if it was given by a letter.
+const Option& option_of_key(const Program& program, const std::string& key) {
   const auto found = std::ranges::find_if(program.options, [&](const Option& option) {
-    return key[0] == '-' && option.letters.find(key[1]) != std::string_view::npos;
+    return key[0] == '-' ? option.letters.find(key[1]) != std::string_view::npos : option.name == key;
   });
-  return found == program.options.end() ? key : std::string{found->name};
+  ensure(found != program.options.end(), "Boost accepts only the options that were described to it");
+  return *found;
 }
 
-/// Where the wrapped command starts: at the first word that is neither an option nor an option's value.
-std::size_t command_start(const Program& program, const std::vector<std::string>& words) {
-  std::size_t at = 0;
-  while (at < words.size() && words[at].starts_with('-') && words[at] != "--") {
-    const std::string name =
-        words[at].starts_with("--") ? words[at].substr(2) : long_name(program, words[at]);
-    const auto option = std::ranges::find(program.options, name, &Option::name);
-    at += option != program.options.end() && !option->value.empty() ? 2 : 1;
+/// A style parser for Boost. At the first word that is no option, it takes all the rest as operands.
+std::vector<po::option> take_wrapped_command(std::vector<std::string>& words) {
+  // Boost also offers each option's value, alone, to see whether it is an option. A last word needs no help.
+  if (words.size() < 2 || words.front().starts_with('-')) return {};
+  std::vector<po::option> operands;
+  for (const std::string& word : words) {
+    po::option operand;
+    operand.value = {word};
+    operand.original_tokens = {word};
+    operands.push_back(operand);
   }
-  return std::min(at, words.size());
+  words.clear();
+  return operands;
 }
 
-bool is_long_option(const Program& program, std::string_view word) {
-  return word.starts_with("--") && std::ranges::count(program.options, word.substr(2), &Option::name) > 0;
+/// An additional parser for Boost, which itself refuses "--name=". It gives a name and a value, or neither.
+std::pair<std::string, std::string> take_empty_value(const Program& program, std::string_view word) {
+  if (!word.ends_with('=')) return {};
+  word.remove_suffix(1);
+  const Option* option = find_long_option(program, word);
+  if (option == nullptr || option->if_empty.empty()) return {};
+  return {std::string{option->name}, std::string{option->if_empty}};
 }
 
-/// Names the option that shares the most pairs of letters with `word`, if it shares enough.
+/// Dice's coefficient of their pairs of letters: 1 for equal words, and 0 if they share no pair.
+double likeness(std::string_view typed, std::string_view name) {
+  double shared = 0;
+  for (std::size_t at = 0; at + 1 < typed.size(); ++at) {
+    if (name.find(typed.substr(at, 2)) != std::string_view::npos) ++shared;
+  }
+  return 2 * shared / static_cast<double>(typed.size() + name.size() - 2);
+}
+
+/// Names the option that is most like `word`, if it is alike enough.
 std::string suggestion(const Program& program, std::string_view word) {
-  const std::string typed = lower(word.substr(0, word.find('=')).substr(word.starts_with("--") ? 2 : 1));
-  const auto likeness = [&](const Option& option) {
-    double shared = 0;
-    for (std::size_t at = 0; at + 1 < typed.size(); ++at) {
-      shared += option.name.find(typed.substr(at, 2)) == std::string_view::npos ? 0 : 1;
-    }
-    return 2 * shared / static_cast<double>(typed.size() + option.name.size() - 2);
-  };
-  const Option best = std::ranges::max(program.options, {}, likeness);
-  return likeness(best) < 0.6 ? "" : fmt::format(" (did you mean --{}?)", best.name);
+  constexpr double least_likeness = 0.6;
+  word.remove_prefix(word.starts_with("--") ? 2 : 1);
+  const std::string typed = lower(word.substr(0, word.find('=')));
+  const Option best = std::ranges::max(program.options, {},
+                                       [&](const Option& option) { return likeness(typed, option.name); });
+  if (likeness(typed, best.name) < least_likeness) return "";
+  return fmt::format(" (did you mean --{}?)", best.name);
 }
 
 Error unknown_option(const Program& program, std::string_view word) {
@@ -80,27 +109,44 @@ Error unknown_option(const Program& program, std::string_view word) {
   return mistake_in(program, "unrecognised option " + quote(word) + hint);
 }
 
-std::vector<po::option> parse(const Program& program, std::vector<std::string> words) {
-  if (program.wraps_command) {
-    const auto start = words.begin() + static_cast<std::ptrdiff_t>(command_start(program, words));
-    if (start != words.end() && *start != "--") words.insert(start, "--");
-  }
+Error missing_value(const Program& program, const po::invalid_command_line_syntax& error) {
+  std::string name = error.get_option_name();
+  const bool is_letter = name.size() == std::size("--x") - 1;  // In this error, Boost gives it two dashes.
+  if (is_letter) name.erase(0, 1);
+  return mistake_in(program, quote(name) + " needs a value");
+}
+
+std::vector<po::option> parse(const Program& program, const std::vector<std::string>& words) {
   const po::options_description description = describe(program);
+  po::command_line_parser parser{words};
+  parser.options(description);
   // No abbreviations: a new option must not change what an existing job script means.
-  const int style = po::command_line_style::unix_style & ~po::command_line_style::allow_guessing;
+  parser.style(po::command_line_style::unix_style & ~po::command_line_style::allow_guessing);
+  parser.extra_parser([&](const std::string& word) { return take_empty_value(program, word); });
+  if (program.wraps_command) parser.extra_style_parser(take_wrapped_command);
   try {
-    return po::command_line_parser{words}.options(description).style(style).run().options;
+    return parser.run().options;
   } catch (const po::unknown_option& error) {
     throw unknown_option(program, error.get_option_name());
   } catch (const po::invalid_command_line_syntax& error) {
-    if (error.kind() != po::invalid_syntax::missing_parameter) {
-      throw mistake_in(program, escaped(error.what()));
-    }
-    const std::string name = error.get_option_name();  // Here, Boost calls "-x" "--x".
-    throw mistake_in(program, quote(name.substr(name.size() == 3 ? 1 : 0)) + " needs a value");
+    if (error.kind() == po::invalid_syntax::missing_parameter) throw missing_value(program, error);
+    throw mistake_in(program, escaped(error.what()));
   } catch (const po::error& error) {
     throw mistake_in(program, escaped(error.what()));
   }
+}
+
+/// Boost takes "--=x" for the operand "x".
+void refuse_nameless_option(const Program& program, const po::option& operand) {
+  const std::string& word = operand.original_tokens.front();
+  if (operand.value.empty() || operand.value.front() != word) throw unknown_option(program, word);
+}
+
+/// In "--report --verify", taking the second for a value would stage when the user meant not to.
+void refuse_option_as_value(const Program& program, const po::option& option) {
+  const std::vector<std::string>& words = option.original_tokens;
+  if (words.size() < 2 || find_long_option(program, words[1]) == nullptr) return;
+  throw mistake_in(program, fmt::format("{} needs a value before {}", quote(words[0]), quote(words[1])));
 }
 
 }  // namespace
@@ -109,56 +155,66 @@ Error mistake_in(const Program& program, std::string_view what) {
   return {Exit::usage, fmt::format("{}; see '{} --help'", what, program.name)};
 }
 
-Arguments::Arguments(const Program& program, const std::vector<std::string>& argv) : program_{&program} {
-  const Program full = with_standard_options(program);
-  for (const po::option& option : parse(full, {argv.begin() + 1, argv.end()})) {
-    const std::string value = option.value.empty() ? "" : option.value.front();
-    if (option.position_key >= 0) {
-      // Boost takes "--=x" for the operand "x".
-      if (const std::string& word = option.original_tokens.front(); word != value) {
-        throw unknown_option(program, word);
-      }
-      operands_.push_back(value);
-    } else {
-      // In "--report --verify", taking the second for a value would stage when the user meant not to.
-      if (const auto& words = option.original_tokens; words.size() > 1 && is_long_option(full, words[1])) {
-        throw mistake_in(program,
-                         fmt::format("{} needs a value before {}", quote(words[0]), quote(words[1])));
-      }
-      given_.emplace_back(long_name(full, option.string_key), value);
+Arguments::Arguments(const Program& program, const std::vector<std::string>& argv)
+    : program_{with_standard_options(program)} {
+  for (const po::option& parsed : parse(program_, {argv.begin() + 1, argv.end()})) {
+    const bool is_operand = parsed.position_key >= 0;
+    if (is_operand) {
+      refuse_nameless_option(program, parsed);
+      operands_.push_back(parsed.value.front());
+      continue;
     }
+    refuse_option_as_value(program_, parsed);
+    const Option& option = option_of_key(program_, parsed.string_key);
+    const bool is_empty = parsed.value.empty() || parsed.value.front().empty();
+    given_.push_back({option.name, is_empty ? std::string{option.if_empty} : parsed.value.front()});
   }
-  if (has("version")) answer_ = fmt::format("{} {}\n", program.name, DATASTAGE_VERSION);
-  if (has("man-page")) answer_ = man_page(full);
-  if (has("bash-completion")) answer_ = bash_completion(full);
-  if (has("help")) answer_ = help_text(full);
+  answer_ = standard_answer();
+}
+
+const Option& Arguments::declared(std::string_view name) const {
+  const Option* option = find_option(program_, name);
+  ensure(option != nullptr, "the program declares every option that it looks up");
+  return *option;
+}
+
+std::optional<std::string> Arguments::standard_answer() const {
+  if (has("help")) return help_text(program_);
+  if (has("bash-completion")) return bash_completion(program_);
+  if (has("man-page")) return man_page(program_);
+  if (has("version")) return fmt::format("{} {}\n", program_.name, DATASTAGE_VERSION);
+  return std::nullopt;
 }
 
 std::string_view Arguments::last_of(std::initializer_list<std::string_view> names) const {
+  std::vector<std::string_view> wanted;
+  for (const std::string_view name : names) wanted.push_back(declared(name).name);
   std::string_view last;
-  for (const auto& [name, value] : given_) {
-    if (std::ranges::find(names, name) != names.end()) last = name;
+  for (const GivenOption& given : given_) {
+    if (std::ranges::count(wanted, given.name) > 0) last = given.name;
   }
   return last;
 }
 
 std::vector<std::string> Arguments::all(std::string_view name) const {
+  const Option& option = declared(name);
   std::vector<std::string> values;
-  for (const auto& [key, value] : given_) {
-    if (key == name) values.push_back(value);
+  for (const GivenOption& given : given_) {
+    if (given.name == option.name) values.push_back(given.value);
   }
   return values;
 }
 
 std::optional<std::string> Arguments::text(std::string_view name) const {
   const auto values = all(name);
-  return values.empty() ? std::nullopt : std::optional{values.back()};
+  if (values.empty()) return std::nullopt;
+  return values.back();
 }
 
 std::optional<std::string> Arguments::choice(std::string_view name) const {
   const auto typed = text(name);
   if (!typed) return std::nullopt;
-  const std::string_view listed = std::ranges::find(program_->options, name, &Option::name)->value;
+  const std::string_view listed = declared(name).value;
   const auto choices = split(listed, "|");
   std::string value = lower(trimmed(*typed));
   if (std::ranges::find(choices, value) == choices.end()) throw invalid(name, listed);

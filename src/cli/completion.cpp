@@ -26,9 +26,10 @@ std::string value_completion(std::string_view value) {
   for (const std::string_view choice : split(value, "|")) {
     if (choice == lower(choice)) choices += fmt::format("{} ", choice);
   }
-  return fmt::format(R"({}mapfile -t COMPREPLY < <(compgen -W '{}' -- "$word"))",
-                     value.find("FILE") == std::string_view::npos ? "compopt +o default; " : "",
-                     trimmed(choices));
+  const std::string offer_choices =
+      fmt::format(R"(mapfile -t COMPREPLY < <(compgen -W '{}' -- "$word"))", trimmed(choices));
+  const bool allows_file = value.find("FILE") != std::string_view::npos;
+  return allows_file ? offer_choices : "compopt +o default; " + offer_choices;
 }
 
 }  // namespace

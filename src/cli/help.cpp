@@ -16,7 +16,10 @@ std::string option_lines(const Option& option) {
   line = fmt::format("{:6}--{} {}", line, option.name, option.value);
 
   std::string text;
-  const auto break_line = [&] { text += std::exchange(line, {}) + '\n'; };
+  const auto break_line = [&] {
+    text += line + '\n';
+    line.clear();
+  };
   if (line.size() >= help_column) break_line();
   for (const std::string_view word : split(option.help, " ")) {
     if (line.size() + word.size() >= page_width) break_line();
@@ -29,8 +32,10 @@ std::string option_lines(const Option& option) {
 
 std::string help_text(const Program& program) {
   std::string text = fmt::format("{} - {}\n\n", program.name, program.summary);
-  for (std::string_view lead = "Usage:"; const std::string_view form : program.usage) {
-    text += fmt::format("{} {} {}\n", std::exchange(lead, "   or:"), program.name, form);
+  std::string_view lead = "Usage:";
+  for (const std::string_view form : program.usage) {
+    text += fmt::format("{} {} {}\n", lead, program.name, form);
+    lead = "   or:";
   }
   text += "\nOptions:\n";
   for (const Option& option : program.options) text += option_lines(option);

@@ -8,9 +8,8 @@ namespace {
 /// Text that roff prints as it is, and that can be pasted into a shell. An empty line starts a paragraph.
 std::string roff(std::string_view text) {
   std::string result;
-  char previous = '\n';
+  bool starts_line = true;
   for (const char letter : text) {
-    const bool starts_line = std::exchange(previous, letter) == '\n';
     switch (letter) {
       case '\\': result += "\\e"; break;
       case '-': result += "\\-"; break;
@@ -19,11 +18,12 @@ std::string roff(std::string_view text) {
       case '\n': result += starts_line ? ".PP\n" : "\n"; break;
       default: result += letter;
     }
+    starts_line = letter == '\n';
   }
   return result;
 }
 
-std::string roff_entry(const Option& option) {
+std::string roff_option(const Option& option) {
   std::string names;
   for (const char letter : option.letters) names += fmt::format(R"(\fB\-{}\fR, )", letter);
   names += fmt::format(R"(\fB\-\-{}\fR)", roff(option.name));
@@ -39,7 +39,7 @@ std::string man_page(const Program& program) {
   page += fmt::format(".SH NAME\n{} \\- {}\n.SH SYNOPSIS\n.nf\n", name, roff(program.summary));
   for (const std::string_view form : program.usage) page += fmt::format("\\fB{}\\fR {}\n", name, roff(form));
   page += ".fi\n.SH OPTIONS\n";
-  for (const Option& option : program.options) page += roff_entry(option);
+  for (const Option& option : program.options) page += roff_option(option);
   return page + fmt::format(
                     ".SH NOTES\n{}\n.SH SEE ALSO\nThe manual and the Slurm job scripts, which are in "
                     "\\fIshare/doc/datastage\\fR under the installation prefix.\n",

@@ -2,10 +2,8 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "datastage/sys/error.hpp"
@@ -18,6 +16,7 @@ struct Option {
   std::string_view letters;  ///< Short forms, if any: "rR".
   std::string_view value;    ///< Empty for a flag; else "FILE", "DIRECTORY", "SIZE", "auto|off" and so on.
   std::string_view help;
+  std::string_view if_empty;  ///< What an empty value stands for. Without it, --name= is a mistake.
 };
 
 struct Program {
@@ -33,6 +32,7 @@ struct Program {
 [[nodiscard]] Error mistake_in(const Program& program, std::string_view what);
 
 /// A parsed command line. Every mistake throws Error with Exit::usage and says what to type instead.
+/// Asking for an option that the program does not declare is a bug, and fails an assertion.
 class Arguments {
  public:
   /// `argv` starts with the program's name.
@@ -59,8 +59,16 @@ class Arguments {
   [[nodiscard]] Error invalid(std::string_view name, std::string_view expected) const;
 
  private:
-  const Program* program_;
-  std::vector<std::pair<std::string, std::string>> given_;
+  struct GivenOption {
+    std::string_view name;
+    std::string value;
+  };
+
+  [[nodiscard]] const Option& declared(std::string_view name) const;
+  [[nodiscard]] std::optional<std::string> standard_answer() const;
+
+  Program program_;  ///< With the implied options.
+  std::vector<GivenOption> given_;
   std::vector<std::string> operands_;
   std::optional<std::string> answer_;
 };
