@@ -20,7 +20,8 @@ std::string rate_label(double rate) { return decimal_units(rate, "/s"); }
 class ChartAxis {
  public:
   ChartAxis(double most, double first_pixel, double last_pixel) : first_{first_pixel}, last_{last_pixel} {
-    most = most > 0 ? most : 1;
+    if (most <= 0) most = 1;
+    // The smallest round step of which six reach `most`.
     const double decade = std::pow(10, std::floor(std::log10(most / 5)));
     for (const int multiple : {10, 5, 2, 1}) {
       if (decade * multiple * 6 >= most) step_ = decade * multiple;
@@ -68,7 +69,9 @@ class ChartLegend {
                                  "#56b4e9", "#d55e00", "#8c8c8c", "#c9bb1e"};
     const auto index = static_cast<std::size_t>(std::ranges::find(names_, name) - names_.begin());
     if (index == names_.size()) names_.push_back(name);
-    return index < palette.size() ? palette[index] : fmt::format("hsl({} 50% 45%)", index * 137 % 360);
+    if (index < palette.size()) return palette[index];
+    constexpr std::size_t golden_angle = 137;  // It keeps successive hues far apart.
+    return fmt::format("hsl({} 50% 45%)", index * golden_angle % 360);
   }
 
   [[nodiscard]] std::string html() {
@@ -145,7 +148,12 @@ std::string nic_panel(const Measurement& run, RatePoint most, ChartLegend& legen
 std::string html_text(std::string_view text) {
   std::string html;
   for (const char letter : text) {
-    html += letter == '&' ? "&amp;" : letter == '<' ? "&lt;" : letter == '>' ? "&gt;" : std::string{letter};
+    switch (letter) {
+      case '&': html += "&amp;"; break;
+      case '<': html += "&lt;"; break;
+      case '>': html += "&gt;"; break;
+      default: html += letter;
+    }
   }
   return html;
 }

@@ -18,7 +18,17 @@ int run_and_relay(const Command& command) {
   return result.status;
 }
 
-/// Runs `datastage` as if it had been typed on this node, and has it leave a report in the folder `reports`.
+int prepare_node(const ScratchDirectory& scratch, const std::string& run, const std::string& source,
+                 const Command& before) {
+  const bool acts_for_node = scratch.make_room_for(run);
+  if (!acts_for_node) return 0;
+  evict_from_cache(source);
+  if (before.empty()) return 0;
+  return run_and_relay(before);
+}
+
+/// Runs `datastage` as if it had been typed on this node, and has it leave a report in the directory
+/// `reports`.
 int copy_alone(Command datastage, const std::string& reports) {
   // The launcher may have bound this rank to one core.
   unbind_cpus(HwlocTopology::of_this_node(PciScan::skip));
@@ -32,20 +42,21 @@ int copy_alone(Command datastage, const std::string& reports) {
 }  // namespace
 
 int run_node_step(std::string_view step, const std::vector<std::string>& operands) {
+  // All steps take SCRATCH TOKEN. "prepare" goes on with RUN SOURCE [COMMAND]..., and "copy" with
+  // RUN REPORTS COMMAND...
+  constexpr std::size_t command_start = 4;
+  const auto scratch = [&] { return ScratchDirectory{operands[0], operands[1]}; };
+  const auto command = [&] { return Command(operands.begin() + command_start, operands.end()); };
   if (step == "remove" && operands.size() == 2) {
-    ScratchFolder{operands[0], operands[1]}.remove();
+    scratch().remove();
     return 0;
   }
-  // SCRATCH TOKEN RUN SOURCE [COMMAND]...
-  if (step == "prepare" && operands.size() >= 4) {
-    if (!ScratchFolder{operands[0], operands[1]}.make_room_for(operands[2])) return 0;
-    evict_from_cache(operands[3]);
-    return operands.size() > 4 ? run_and_relay({operands.begin() + 4, operands.end()}) : 0;
+  if (step == "prepare" && operands.size() >= command_start) {
+    return prepare_node(scratch(), operands[2], operands[3], command());
   }
-  // SCRATCH TOKEN RUN REPORTS COMMAND...
-  if (step == "copy" && operands.size() > 4) {
-    if (!ScratchFolder{operands[0], operands[1]}.claim(operands[2])) return 0;
-    return copy_alone({operands.begin() + 4, operands.end()}, operands[3]);
+  if (step == "copy" && operands.size() > command_start) {
+    if (!scratch().is_first_to_start(operands[2])) return 0;
+    return copy_alone(command(), operands[3]);
   }
   throw Error{Exit::usage, "--on-node is for datastage-compare's own use"};
 }

@@ -18,7 +18,8 @@ Command words_of_option(std::string_view option, std::string_view text) {
 /// It may start with NAME=VALUE, as in a shell.
 Command command_of_option(const Arguments& arguments, std::string_view option) {
   const Command words = words_of_option(option, arguments.text(option).value_or(""));
-  return !words.empty() && words.front().find('=') != std::string::npos ? Command{"env"} + words : words;
+  const bool starts_with_assignment = !words.empty() && words.front().find('=') != std::string::npos;
+  return starts_with_assignment ? Command{"env"} + words : words;
 }
 
 std::vector<Variant> all_variants(const Arguments& arguments) {
@@ -32,9 +33,9 @@ std::vector<Variant> all_variants(const Arguments& arguments) {
     if (equals == std::string_view::npos || name.empty() || name.starts_with('-')) {
       throw Error{Exit::usage, "--variant takes NAME=OPTIONS, such as 'big=-b 32M', not " + quote(text)};
     }
-    const auto known = std::ranges::find(variants, name, &Variant::name);
-    Variant& variant = known != variants.end() ? *known : variants.emplace_back(Variant{.name = name});
-    variant.options = variant.options + words_of_option("variant", text.substr(equals + 1));
+    auto variant = std::ranges::find(variants, name, &Variant::name);
+    if (variant == variants.end()) variant = variants.insert(variant, {.name = name});
+    variant->options = variant->options + words_of_option("variant", text.substr(equals + 1));
   }
   Command shared;
   for (const std::string& text : arguments.all("options")) shared = shared + words_of_option("options", text);
@@ -96,7 +97,7 @@ const Program& compare_program() {
 Experiment experiment_from(const Arguments& arguments) {
   Experiment experiment{.launcher = command_of_option(arguments, "launcher"),
                         .before = command_of_option(arguments, "before"),
-                        .network_bytes = arguments.size("network-only", 1_MiB, 1_GiB << 20U),
+                        .network_bytes = arguments.size("network-only", 1_MiB, 1024 * 1024_GiB),
                         .runs = arguments.number("runs", 1, 1000).value_or(3),
                         .variants = chosen_variants(arguments)};
   if (experiment.launcher.empty()) {

@@ -45,11 +45,12 @@ std::string html_table(const Comparison& comparison) {
   const auto rows = table_cells(comparison);
   std::string html;
   for (const auto& row : rows) {
+    const char* const tag = &row == &rows.front() ? "th" : "td";
     html += "<tr>";
     for (const std::string& cell : row) {
+      // The last cell of a short row spans the remaining columns.
       const std::size_t columns = &cell == &row.back() ? rows.front().size() - row.size() + 1 : 1;
-      html += fmt::format("<{0} colspan=\"{1}\">{2}</{0}>", &row == &rows.front() ? "th" : "td", columns,
-                          html_text(cell));
+      html += fmt::format("<{0} colspan=\"{1}\">{2}</{0}>", tag, columns, html_text(cell));
     }
     html += "</tr>\n";
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "datastage/sys/assert.hpp"
+
 namespace datastage {
 namespace {
 
@@ -19,19 +21,16 @@ std::pair<double, double> median_bounds(const Variant& variant) {
   return {rates[outliers], rates[rates.size() - 1 - outliers]};
 }
 
-}  // namespace
-
-Measurement side_by_side(const std::vector<Measurement>& nodes) {
-  Measurement whole = std::ranges::max(nodes, {}, &Measurement::seconds);
-  whole.nodes = nodes.size();
-  whole.cpu_seconds = 0;
-  for (const Measurement& node : nodes) {
-    whole.cpu_seconds += node.cpu_seconds / static_cast<double>(nodes.size());
-  }
-  return whole;
+/// Null unless there is a variant of that name with figures.
+const Variant* measured_variant(const std::vector<Variant>& variants, std::string_view name) {
+  const auto found = std::ranges::find(variants, name, &Variant::name);
+  return found != variants.end() && found->has_figures() ? &*found : nullptr;
 }
 
+}  // namespace
+
 std::vector<double> Variant::rates() const {
+  ensure(!runs.empty(), "only a variant with runs is asked for its rates");
   std::vector<double> rates(runs.size());
   std::ranges::transform(runs, rates.begin(), &Measurement::rate);
   std::ranges::sort(rates);
@@ -49,7 +48,8 @@ double Variant::spread() const {
 }
 
 const Measurement& Variant::typical_run() const {
-  return *std::ranges::find(runs, rates()[(runs.size() - 1) / 2], &Measurement::rate);
+  const double lower_median = rates()[(runs.size() - 1) / 2];
+  return *std::ranges::find(runs, lower_median, &Measurement::rate);
 }
 
 std::string_view name_of(VariantState state) {
@@ -62,12 +62,10 @@ double Comparison::ratio(const Variant& variant) const {
 }
 
 Verdict judge(const std::vector<Variant>& variants) {
-  const auto mpi = std::ranges::find(variants, "mpi", &Variant::name);
-  const auto nccl = std::ranges::find(variants, "nccl", &Variant::name);
-  for (const auto& [variant, name] : {std::pair{mpi, "mpi"}, std::pair{nccl, "nccl"}}) {
-    if (variant != variants.end() && variant->has_figures()) continue;
-    return {"none", fmt::format("none, because {} was not measured.", name)};
-  }
+  const Variant* mpi = measured_variant(variants, "mpi");
+  const Variant* nccl = measured_variant(variants, "nccl");
+  if (mpi == nullptr) return {"none", "none, because mpi was not measured."};
+  if (nccl == nullptr) return {"none", "none, because nccl was not measured."};
   if (mpi->runs.front().nodes < 2) return {"none", "none, because one node uses no network."};
   if (nccl->median_rate() <= 0) return {"none", "none, because there were no bytes to move."};
 
@@ -80,8 +78,10 @@ Verdict judge(const std::vector<Variant>& variants) {
   if (std::min(mpi->runs.size(), nccl->runs.size()) < fewest_runs_to_judge) {
     return noisy(fmt::format("it takes {} runs to see the noise", fewest_runs_to_judge));
   }
-  const double least = median_bounds(*mpi).first / median_bounds(*nccl).second;
-  const double most = median_bounds(*mpi).second / median_bounds(*nccl).first;
+  const auto [mpi_low, mpi_high] = median_bounds(*mpi);
+  const auto [nccl_low, nccl_high] = median_bounds(*nccl);
+  const double least = mpi_low / nccl_high;
+  const double most = mpi_high / nccl_low;
   if (least >= good_enough_ratio) {
     return {"mpi", fmt::format("use --backend=mpi. {}, so staging needs no GPU.", share)};
   }

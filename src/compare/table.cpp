@@ -23,7 +23,10 @@ std::string bytes_per_nic(const Measurement& run) {
 std::string decimal_units(double bytes, std::string_view per) {
   constexpr std::array units{"B", "kB", "MB", "GB", "TB", "PB"};
   std::size_t unit = 0;
-  for (; bytes >= 999.5 && unit + 1 < units.size(); ++unit) bytes /= 1000;
+  while (bytes >= 999.5 && unit + 1 < units.size()) {
+    bytes /= 1000;
+    ++unit;
+  }
   return fmt::format("{:.3g} {}{}", bytes, units[unit], per);
 }
 

@@ -29,6 +29,23 @@ void Sampler::keep_sampling(const std::stop_token& stop) {
   }
 }
 
+Samples Sampler::samples_of(std::size_t port, const std::vector<Reading>& readings) {
+  Samples samples;
+  PortBytes total;
+  std::optional<PortBytes> previous = readings.front().ports[port];
+  for (const Reading& reading : readings) {
+    const auto added = bytes_between(previous, reading.ports[port]);
+    if (!added) return {};
+    total.tx += added->tx;
+    total.rx += added->rx;
+    samples.seconds.push_back(reading.time.count());
+    samples.tx_bytes.push_back(total.tx);
+    samples.rx_bytes.push_back(total.rx);
+    previous = reading.ports[port];
+  }
+  return samples;
+}
+
 std::vector<PortHistory> Sampler::history() {
   std::unique_lock lock{mutex_};
   std::vector<Reading> readings = readings_;
@@ -37,20 +54,7 @@ std::vector<PortHistory> Sampler::history() {
 
   std::vector<PortHistory> histories;
   for (std::size_t port = 0; port < counters_.size(); ++port) {
-    Samples& samples = histories.emplace_back(PortHistory{counters_[port].port()}).samples;
-    PortBytes total;
-    const Reading* previous = readings.data();
-    for (const Reading& reading : readings) {
-      const auto step = bytes_between(previous->ports[port], reading.ports[port]);
-      if (!step) {
-        samples = {};
-        break;
-      }
-      samples.seconds.push_back(reading.time.count());
-      samples.tx_bytes.push_back(total.tx += step->tx);
-      samples.rx_bytes.push_back(total.rx += step->rx);
-      previous = &reading;
-    }
+    histories.push_back({counters_[port].port(), samples_of(port, readings)});
   }
   return histories;
 }

@@ -21,7 +21,8 @@ void save_result(const std::string& path, std::string_view text) {
 std::string output_prefix(const Arguments& arguments, const std::string& otherwise) {
   std::filesystem::path prefix = arguments.text("output").value_or(otherwise);
   if (prefix.extension() == ".json" || prefix.extension() == ".html") return prefix.replace_extension();
-  return prefix.empty() || std::filesystem::is_directory(prefix) ? prefix / "datastage-compare" : prefix;
+  if (prefix.empty() || std::filesystem::is_directory(prefix)) return prefix / "datastage-compare";
+  return prefix;
 }
 
 int draw_reports(const Arguments& arguments) {
@@ -29,7 +30,7 @@ int draw_reports(const Arguments& arguments) {
   if (paths.empty()) throw Error{Exit::usage, "--draw needs a file that datastage --report wrote"};
   Comparison comparison{.subject = "Drawn from reports"};
   for (const std::string& path : paths) {
-    const Measurement run = read_report(path);
+    const Measurement run = measurement_of(read_report(path));
     comparison.variants.push_back({.name = path,
                                    .state = run.error.empty() ? VariantState::measured : VariantState::failed,
                                    .reason = run.error,
@@ -44,12 +45,12 @@ int compare_variants(const Arguments& arguments) {
   const Experiment experiment = experiment_from(arguments);
   const std::string prefix = output_prefix(arguments, "");
   catch_interruptions();
-  const ExperimentResult findings = conduct(experiment, prefix);
-  fmt::print("{}", table_text(findings.comparison));
+  const ExperimentResult result = run_experiment(experiment, prefix);
+  fmt::print("{}", table_text(result.comparison));
   std::fflush(stdout);
-  save_result(prefix + ".json", comparison_json(findings.comparison));
-  save_result(prefix + ".html", comparison_page(findings.comparison));
-  return findings.status;
+  save_result(prefix + ".json", comparison_json(result.comparison));
+  save_result(prefix + ".html", comparison_page(result.comparison));
+  return result.status;
 }
 
 }  // namespace

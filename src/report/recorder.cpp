@@ -23,12 +23,12 @@ NicReport nic_report(PortHistory history) {
   return nic;
 }
 
-std::vector<Testimony> gather_over(Comm& comm, const Testimony& mine) {
-  std::vector<Testimony> testimonies;
-  for (const std::string& part : comm.gather(encode_testimony(mine))) {
-    testimonies.push_back(decode_testimony(part));
+std::vector<NodeReport> gather_over(Comm& comm, const NodeReport& mine) {
+  std::vector<NodeReport> reports;
+  for (const std::string& part : comm.gather(encode_node_report(mine))) {
+    reports.push_back(decode_node_report(part));
   }
-  return testimonies;
+  return reports;
 }
 
 /// "--report a b dest" is a slip for "--report FILE a b dest". /dev/stdout may well lead to a log.
@@ -88,30 +88,30 @@ void Recorder::end(Exit status, const std::string& last_line) {
   job_.on_end({});
 }
 
-Testimony Recorder::own_testimony() {
+NodeReport Recorder::own_report() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  Testimony testimony{
-      {.host = escaped(node_name()),
-       .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
-       .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
-       .source_bytes = stats_.volume.from_source,
-       .written_bytes = stats_.volume.written,
-       .waits = stats_.waits},
-      {{binding_.nics, format_ids(binding_.cpus), binding_.locality.numa,
-        std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
-  if (!sampler_) return testimony;
+  NodeReport node{
+      .host = escaped(node_name()),
+      .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
+      .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
+      .source_bytes = stats_.volume.from_source,
+      .written_bytes = stats_.volume.written,
+      .waits = stats_.waits,
+      .ranks = {{binding_.nics, format_ids(binding_.cpus), binding_.locality.numa,
+                 std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
+  if (!sampler_) return node;
   for (PortHistory& history : sampler_->history()) {
-    testimony.node.nics.push_back(nic_report(std::move(history)));
+    node.nics.push_back(nic_report(std::move(history)));
   }
-  return testimony;
+  return node;
 }
 
-std::vector<Testimony> Recorder::gather() {
+std::vector<NodeReport> Recorder::gather() {
   const Cluster& cluster = job_.cluster();
-  const std::vector<Testimony> node_comm = gather_over(*cluster.node_comm, own_testimony());
+  const std::vector<NodeReport> node_comm = gather_over(*cluster.node_comm, own_report());
   return cluster.is_leader() ? gather_over(*cluster.lane_comm, merge_ranks(node_comm))
-                             : std::vector<Testimony>{};
+                             : std::vector<NodeReport>{};
 }
 
 Report Recorder::draft() const {
@@ -128,7 +128,7 @@ Report Recorder::draft() const {
 
 Report Recorder::conclude(const Outcome& outcome, bool together) {
   Report report = draft();
-  std::vector<Testimony> nodes = together ? gather() : std::vector{own_testimony()};
+  std::vector<NodeReport> nodes = together ? gather() : std::vector{own_report()};
   if (job_.cluster().world.rank() != 0) return report;
   report.exit = static_cast<int>(outcome.status);
   report.error = outcome.message;

@@ -1,6 +1,10 @@
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "datastage/report/report.hpp"
+#include "datastage/sys/file.hpp"
+#include "datastage/sys/text.hpp"
 
 template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
@@ -20,7 +24,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeReport, host, cpu_seconds, peak_memory_by
                                    written_bytes, waits, nics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindingReport, hosts, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, name, seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Testimony, node, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, format, version, action, backend, exit, error, complete,
                                    node_count, lanes, files, bytes, moved_bytes, seconds, cpu_seconds, phases,
                                    bottleneck, slowest_node, nics, bindings, nodes)
@@ -29,8 +32,40 @@ std::string report_json(const Report& report) {
   return nlohmann::json(report).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
-std::string encode_testimony(const Testimony& testimony) { return nlohmann::json(testimony).dump(); }
+Report read_report(const std::string& path) {
+  const auto not_a_report = [&](std::string_view why) {
+    return Error{Exit::usage,
+                 fmt::format("{} is not a report by datastage --report: {}", quote(path), escaped(why))};
+  };
+  const std::string text = File{path, O_RDONLY, Exit::usage}.read_all();
+  Report report;
+  try {
+    const auto json = nlohmann::json::parse(text);
+    if (json.at("format") != report.format || json.at("version") != report.version) {
+      throw Error{Exit::usage, fmt::format("{} is not version {} of a report by datastage --report",
+                                           quote(path), report.version)};
+    }
+    json.get_to(report);
+  } catch (const nlohmann::json::exception& error) {
+    throw not_a_report(error.what());
+  }
+  for (const NicReport& nic : report.nics) {
+    if (!nic.samples.has_equal_lengths()) throw not_a_report("a NIC's samples differ in length");
+  }
+  return report;
+}
 
-Testimony decode_testimony(std::string_view bytes) { return nlohmann::json::parse(bytes).get<Testimony>(); }
+std::string encode_node_report(const NodeReport& node) {
+  nlohmann::json json = node;
+  json["ranks"] = node.ranks;
+  return json.dump();
+}
+
+NodeReport decode_node_report(std::string_view bytes) {
+  const auto json = nlohmann::json::parse(bytes);
+  auto node = json.get<NodeReport>();
+  json.at("ranks").get_to(node.ranks);
+  return node;
+}
 
 }  // namespace datastage

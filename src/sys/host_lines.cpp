@@ -4,24 +4,26 @@
 
 namespace datastage {
 
-void HostLines::add(const std::string& sort, const std::string& host, std::string line) {
-  const auto [known, is_new] = group_of_sort_.emplace(sort, group_of_sort_.size());
-  if (known->second >= most_shown_) {
-    remaining_hosts_.push_back(host);
-  } else if (is_new) {
-    groups_.push_back({host, std::move(line)});
-  } else if (Group& group = groups_[known->second]; host != group.host) {
-    group.other_hosts.push_back(host);
-  }
+void HostLines::add(const std::string& kind, const std::string& host, std::string line) {
+  const bool is_new = kinds_.add(kind, host);
+  if (is_new && shown_lines_.size() < most_shown_) shown_lines_.push_back(std::move(line));
 }
 
 std::string HostLines::text() const {
+  const auto& groups = kinds_.groups();
   std::string text;
-  for (const Group& group : groups_) {
-    text += group.line + '\n';
-    if (!group.other_hosts.empty()) text += "  likewise on " + format_hosts(group.other_hosts) + '\n';
+  for (std::size_t group = 0; group < shown_lines_.size(); ++group) {
+    text += shown_lines_[group] + '\n';
+    std::vector<std::string> others = groups[group].hosts;
+    std::erase(others, groups[group].hosts.front());
+    if (!others.empty()) text += "  likewise on " + format_hosts(others) + '\n';
   }
-  return remaining_hosts_.empty() ? text : text + overflow_ + format_hosts(remaining_hosts_) + '\n';
+  std::vector<std::string> remaining;
+  for (std::size_t group = shown_lines_.size(); group < groups.size(); ++group) {
+    remaining.insert(remaining.end(), groups[group].hosts.begin(), groups[group].hosts.end());
+  }
+  if (!remaining.empty()) text += overflow_ + format_hosts(remaining) + '\n';
+  return text;
 }
 
 }  // namespace datastage

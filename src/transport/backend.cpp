@@ -3,10 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <bit>
-#include <map>
 #include <set>
 
 #include "datastage/model/share.hpp"
+#include "datastage/sys/host_groups.hpp"
 #include "datastage/transport/nccl/nccl_transport.hpp"
 
 namespace datastage {
@@ -103,13 +103,13 @@ class GpuCandidate {
 
 /// Collective over the world. Each obstacle once, after the hosts that have it.
 std::string obstacles_by_host(const Cluster& cluster, const std::string& mine) {
-  std::map<std::string, std::vector<std::string>> hosts;
+  HostGroups<std::string> hosts;
   const std::vector<std::string> all = cluster.world.all_gather(mine);
   for (int rank = 0; rank < cluster.world.size(); ++rank) {
-    if (!all[rank].empty()) hosts[all[rank]].push_back(cluster.host_of(rank));
+    if (!all[rank].empty()) hosts.add(all[rank], cluster.host_of(rank));
   }
   std::string lines;
-  for (const auto& [obstacle, names] : hosts) {
+  for (const auto& [obstacle, names] : hosts.groups()) {
     lines += fmt::format("\n  {}: {}", format_hosts(names), obstacle);
   }
   return lines;

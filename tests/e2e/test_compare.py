@@ -96,6 +96,16 @@ def test_a_wrong_copy_fails_its_variant(tmp_path, pair, source):
     assert_scratch_is_as_it_was(pair)
 
 
+def test_reasons_come_from_reports_whatever_the_launcher_prints(tmp_path, source):
+    launcher = ["sh", "-c", 'echo "datastage: a decoy"; exec "$@"', "sh"]
+    done = finish(begin(tmp_path, launcher, "--variant=small=--memory=1", "--variant=typo=--memroy=1G",
+                        "--only=small,typo", source, tmp_path / "scratch"), status=2)
+    variants = results(tmp_path)[1]
+    assert re.match(r"error on .*: --memory takes a size", variants["small"]["reason"])
+    # Options that cannot be parsed leave no report, so all that was printed is passed on.
+    assert variants["typo"]["state"] == "skipped" and "unrecognised option '--memroy=1G'" in done.stderr
+
+
 def test_an_interrupted_comparison_tidies_up(tmp_path, pair, source):
     process = begin(tmp_path, pair.launcher(), "--runs=1000", "--only=mpi", source, SCRATCH)
     while process.poll() is None and not any(pair.nodes[1].glob("*/*/*/copy")):
@@ -122,7 +132,8 @@ def test_any_report_can_be_drawn(tmp_path, source):
     run(DATASTAGE, "--report", tmp_path / "bad.json", tmp_path / "<missing>", tmp_path / "copy", status=3)
     report = json.loads((tmp_path / "good.json").read_text())
     samples = {"seconds": [1, 3], "rx_bytes": [2e6, 10e6], "tx_bytes": [0, 0]}
-    report["nics"] = [{"name": "<ib0>", "nodes": 2, "rx_bytes": 10e6, "samples": samples}]
+    report["nics"] = [
+        {"name": "<ib0>", "fabric": "RoCE", "nodes": 2, "tx_bytes": 0, "rx_bytes": 10e6, "samples": samples}]
     (tmp_path / "good.json").write_text(json.dumps(report))
 
     out = run(COMPARE, "--draw", "good.json", "bad.json", cwd=tmp_path).stdout
@@ -132,6 +143,9 @@ def test_any_report_can_be_drawn(tmp_path, source):
     assert 'd="M70 170V90.0H219.3V10.0H518.0"><title>&lt;ib0&gt;' in page
     assert all(f"<title>{phase['name']}: " in page for phase in report["phases"]) and "<missing>" not in page
     assert "not a report" in run(COMPARE, "--draw", tmp_path / "good.html", status=2).stderr
+    samples["rx_bytes"].pop()
+    (tmp_path / "cut.json").write_text(json.dumps(report))
+    assert "samples differ in length" in run(COMPARE, "--draw", tmp_path / "cut.json", status=2).stderr
 
 
 @pytest.mark.parametrize("args, message", [

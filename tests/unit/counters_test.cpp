@@ -93,17 +93,18 @@ TEST_CASE("a counter that is missing, stuck or reset is unavailable, never zero"
 }
 
 TEST_CASE("a report on 2,000 nodes adds up their NICs, finds the slowest and stays small") {
-  std::vector<Testimony> nodes(2000);
+  std::vector<NodeReport> nodes(2000);
   for (int at = 0; at < 2000; ++at) {
-    nodes[at] = {{.host = fmt::format("n{}", at), .waits = {1, at == 77 ? 1. : 8., at == 77 ? 7. : 0.}},
-                 {{{"p0"}}}};
+    nodes[at] = {.host = fmt::format("n{}", at),
+                 .waits = {1, at == 77 ? 1. : 8., at == 77 ? 7. : 0.},
+                 .ranks = {{.nics = {"p0"}}}};
     const Samples samples{{0, at == 0 ? 1. : 2., 4}, {0, 400, 800}, {0, 400, 800}};
     for (int nic = 0; nic < 8; ++nic) {
-      nodes[at].node.nics.push_back({fmt::format("p{}", nic), "RoCE", 1, 800, 800, samples});
+      nodes[at].nics.push_back({fmt::format("p{}", nic), "RoCE", 1, 800, 800, samples});
     }
   }
-  nodes[5].node.nics[0] = {"p0", "RoCE"};
-  nodes[5].node.nics.push_back({"mute", "RoCE"});
+  nodes[5].nics[0] = {"p0", "RoCE"};
+  nodes[5].nics.push_back({"mute", "RoCE"});
   nodes[5].ranks[0].nics = {"mute"};
   Report report{.phases = {{"walk", 1}, {"move", 9}}};
   add_nodes(report, nodes);

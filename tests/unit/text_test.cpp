@@ -2,6 +2,8 @@
 
 #include <doctest/doctest.h>
 
+#include "datastage/sys/host_lines.hpp"
+
 using namespace datastage;
 
 TEST_CASE("sizes read as people type them") {
@@ -27,4 +29,13 @@ TEST_CASE("hosts are grouped as Slurm groups them") {
   CHECK(format_hosts({"n1"}) == "n1");
   CHECK(format_hosts({"n10", "n9", "n8", "n1", "n1"}) == "n[1,8-10]");
   CHECK(format_hosts({"gpu02", "login", "gpu01", "gpu07", "gpu"}) == "gpu,gpu[01-02,07],login");
+}
+
+TEST_CASE("each kind of message is shown once, and beyond a limit only its hosts are") {
+  HostLines lines{2, "more on "};
+  for (const char* host : {"n2", "n0", "n2", "n1"}) lines.add("full", host, std::string{host} + " is full");
+  lines.add("slow", "n3", "n3 is slow");
+  lines.add("gone", "n4", "n4 is gone");
+  lines.add("odd", "n5", "n5 is odd");
+  CHECK(lines.text() == "n2 is full\n  likewise on n[0-1]\nn3 is slow\nmore on n[4-5]\n");
 }

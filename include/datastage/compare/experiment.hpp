@@ -9,7 +9,7 @@ namespace datastage {
 struct Experiment {
   Command launcher;
   Command before;                              ///< For each node, before each run. May be empty.
-  std::optional<std::uint64_t> network_bytes;  ///< In place of a source and a scratch folder.
+  std::optional<std::uint64_t> network_bytes;  ///< In place of a source and a scratch directory.
   std::string source;
   std::string scratch;
   std::uint64_t runs = 0;
@@ -22,10 +22,11 @@ struct ExperimentResult {
 };
 
 /// Runs the variants in turn, over and over, until each has its runs, has failed or has been skipped, or
-/// until interruption(). Reports pass through a temporary folder beside the path `output`.
-[[nodiscard]] ExperimentResult conduct(const Experiment& experiment, const std::string& output);
+/// until interruption(). Reports pass through a temporary directory beside the path `output`.
+[[nodiscard]] ExperimentResult run_experiment(const Experiment& experiment, const std::string& output);
 
-/// What conduct() has each rank do, through `datastage-compare --on-node STEP`. Returns the exit status.
+/// What run_experiment() has each rank do, through `datastage-compare --on-node STEP`. Returns the exit
+/// status.
 [[nodiscard]] int run_node_step(std::string_view step, const std::vector<std::string>& operands);
 
 }  // namespace datastage

@@ -4,14 +4,14 @@
 
 namespace datastage {
 
-/// The folder that one comparison makes within SCRATCH on each node, and all that it deletes there.
+/// The directory that one comparison makes within SCRATCH on each node, and all that it deletes there.
 ///
 /// The launcher starts several ranks on a node, which do not know of each other. They all make the same
 /// calls, and the file system picks the one that acts. Failures throw.
-class ScratchFolder {
+class ScratchDirectory {
  public:
   /// `token` is a word of letters and digits that no other comparison has.
-  ScratchFolder(const std::string& scratch, const std::string& token);
+  ScratchDirectory(const std::string& scratch, const std::string& token);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   /// Where run number `run` puts its copy.
@@ -20,7 +20,7 @@ class ScratchFolder {
   /// Deletes the copies of earlier runs. True for the one rank of the node that did so.
   [[nodiscard]] bool make_room_for(const std::string& run) const;
   /// True for the first rank of the node to ask.
-  [[nodiscard]] bool claim(const std::string& run) const;
+  [[nodiscard]] bool is_first_to_start(const std::string& run) const;
   void remove() const;
 
  private:

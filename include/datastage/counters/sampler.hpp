@@ -14,6 +14,10 @@ struct Samples {
   std::vector<double> seconds;
   std::vector<std::uint64_t> tx_bytes;
   std::vector<std::uint64_t> rx_bytes;
+
+  [[nodiscard]] bool has_equal_lengths() const {
+    return tx_bytes.size() == seconds.size() && rx_bytes.size() == seconds.size();
+  }
 };
 
 struct PortHistory {
@@ -37,6 +41,8 @@ class Sampler {
   };
 
   [[nodiscard]] Reading read() const;
+  /// Empty if the port's counter was unavailable in any of the readings.
+  [[nodiscard]] static Samples samples_of(std::size_t port, const std::vector<Reading>& readings);
   void keep_sampling(const std::stop_token& stop);
 
   const std::vector<PortCounter> counters_;

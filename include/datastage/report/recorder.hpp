@@ -17,9 +17,9 @@ class Recorder {
   void end(Exit status, const std::string& last_line);
 
  private:
-  [[nodiscard]] Testimony own_testimony();
+  [[nodiscard]] NodeReport own_report();
   /// Collective over the world. Rank 0 gets every node's.
-  [[nodiscard]] std::vector<Testimony> gather();
+  [[nodiscard]] std::vector<NodeReport> gather();
   [[nodiscard]] Report draft() const;
   [[nodiscard]] Report conclude(const Outcome& outcome, bool together);
   void write(const Report& report) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,9 +29,11 @@ struct RankReport {
   std::vector<std::string> settings;
   std::vector<std::string> kept;
   std::vector<std::string> notes;
-  bool operator==(const RankReport&) const = default;
+
+  auto operator<=>(const RankReport&) const = default;
 };
 
+/// Each rank makes one for itself, and its node's leader merges them.
 struct NodeReport {
   std::string host;
   double cpu_seconds = 0;
@@ -39,6 +42,7 @@ struct NodeReport {
   std::uint64_t written_bytes = 0;
   Waits waits;
   std::vector<NicReport> nics;
+  std::vector<RankReport> ranks;  ///< The file has them under `bindings`, once for all nodes that are alike.
 };
 
 struct BindingReport {
@@ -67,25 +71,26 @@ struct Report {
   std::vector<NicReport> nics;
   std::vector<BindingReport> bindings;
   std::vector<NodeReport> nodes;
+
+  /// How long the phase took in which data moved, if the run got that far.
+  [[nodiscard]] std::optional<double> move_seconds() const;
 };
 
-/// What a rank tells its node's leader, and a leader tells rank 0.
-struct Testimony {
-  NodeReport node;
-  std::vector<RankReport> ranks;
-};
+/// One node's report, from those of its ranks. The first is the leader's, which has the NICs.
+[[nodiscard]] NodeReport merge_ranks(const std::vector<NodeReport>& ranks);
 
-/// One node's, from those of its ranks.
-[[nodiscard]] Testimony merge_ranks(const std::vector<Testimony>& ranks);
-
-/// Fills in all that follows from the nodes' testimonies and from `report.phases`.
-void add_nodes(Report& report, std::vector<Testimony> nodes);
+/// Fills in all that follows from the nodes' reports and from `report.phases`.
+void add_nodes(Report& report, std::vector<NodeReport> nodes);
 
 /// Bytes and rate per NIC, the bottleneck and the user's own settings, as lines for a terminal.
 [[nodiscard]] std::string summary_text(const Report& report);
 
 [[nodiscard]] std::string report_json(const Report& report);
-[[nodiscard]] std::string encode_testimony(const Testimony& testimony);
-[[nodiscard]] Testimony decode_testimony(std::string_view bytes);
+/// Reads a file that holds a report_json(). Throws Error with Exit::usage.
+[[nodiscard]] Report read_report(const std::string& path);
+
+/// For passing between ranks.
+[[nodiscard]] std::string encode_node_report(const NodeReport& node);
+[[nodiscard]] NodeReport decode_node_report(std::string_view bytes);
 
 }  // namespace datastage
