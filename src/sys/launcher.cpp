@@ -8,11 +8,13 @@
 #include <climits>
 
 #include "datastage/sys/environment.hpp"
+#include "datastage/sys/handle.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
+/// What one launcher's variables say. Without a local rank, it did not start this process.
 struct Launch {
   std::string_view launcher;
   std::optional<int> local_rank;
@@ -22,15 +24,16 @@ struct Launch {
 
 std::optional<int> count_in(const char* variable) {
   const auto value = parse_number(environment(variable).value_or(""));
-  return value && *value <= INT_MAX ? std::optional{static_cast<int>(*value)} : std::nullopt;
+  if (!value || *value > INT_MAX) return std::nullopt;
+  return static_cast<int>(*value);
 }
 
-/// This node's entry in a list such as "4(x2),3".
+/// This node's count in a list such as "4(x2),3".
 std::optional<int> slurm_tasks_here() {
   const std::string list = environment("SLURM_STEP_TASKS_PER_NODE").value_or("");
   std::uint64_t node = count_in("SLURM_NODEID").value_or(0);
-  for (const std::string_view entry : split(list, ",")) {
-    const auto words = split(entry, "(x)");
+  for (const std::string_view item : split(list, ",")) {
+    const auto words = split(item, "(x)");
     const auto tasks = words.empty() ? std::nullopt : parse_number(words[0]);
     const auto nodes = words.size() > 1 ? parse_number(words[1]) : 1;
     if (!tasks || !nodes) break;
@@ -40,11 +43,16 @@ std::optional<int> slurm_tasks_here() {
   return std::nullopt;
 }
 
-/// Batch scripts have no step id, and salloc's shell has a reserved one that is above INT_MAX.
+bool in_slurm_step() {
+  // salloc's shell has a reserved step id, which is above INT_MAX.
+  if (environment("SLURM_STEP_ID")) return count_in("SLURM_STEP_ID").has_value();
+  // A batch script has a job id, and none of a step's variables.
+  const bool in_batch_script = environment("SLURM_JOB_ID") && !slurm_tasks_here();
+  return !in_batch_script;
+}
+
 Launch slurm_launch() {
-  const bool in_step = environment("SLURM_STEP_ID") ? count_in("SLURM_STEP_ID").has_value()
-                                                    : !environment("SLURM_JOB_ID") || slurm_tasks_here();
-  if (!in_step) return {};
+  if (!in_slurm_step()) return {};
   return {"Slurm", count_in("SLURM_LOCALID"), slurm_tasks_here(), count_in("SLURM_STEP_NUM_TASKS")};
 }
 
@@ -52,8 +60,9 @@ Launch slurm_launch() {
 Launch flux_launch() {
   const auto tasks = count_in("FLUX_JOB_SIZE");
   const int nodes = count_in("FLUX_JOB_NNODES").value_or(0);
-  const auto most = tasks && nodes > 0 ? std::optional{(*tasks - 1) / nodes + 1} : std::nullopt;
-  return {"Flux", count_in("FLUX_TASK_LOCAL_ID"), most, tasks};
+  std::optional<int> most_tasks_on_a_node;
+  if (tasks && nodes > 0) most_tasks_on_a_node = (*tasks - 1) / nodes + 1;
+  return {"Flux", count_in("FLUX_TASK_LOCAL_ID"), most_tasks_on_a_node, tasks};
 }
 
 /// Launchers nest, and ranks inherit the outer one's variables, so the order is from the inside out.
@@ -74,6 +83,16 @@ std::optional<Launch> innermost_launch() {
     if (launch.local_rank) return launch;
   }
   return std::nullopt;
+}
+
+/// Sends one line of the PMI-1 wire protocol, and waits for the line that answers it. False if that fails.
+bool pmi1_request(int socket, std::string_view line) {
+  if (write(socket, line.data(), line.size()) < 0) return false;
+  char byte = 0;
+  while (byte != '\n') {
+    if (read(socket, &byte, 1) != 1) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -111,24 +130,26 @@ bool under_launcher() {
 }
 
 int nodes_around_unlaunched_process() {
-  return under_launcher() || launched_ranks() ? 1 : count_in("SLURM_JOB_NUM_NODES").value_or(1);
+  if (under_launcher() || launched_ranks()) return 1;
+  return count_in("SLURM_JOB_NUM_NODES").value_or(1);
 }
 
+// Open MPI's launcher fails the job if a process exits without PMIx_Finalize, and MPI has no call that makes
+// only that one. The library is looked up here because it must be the very copy that MPI has initialised.
 void leave_pmix() {
-  void* const pmix = dlopen("libpmix.so.2", RTLD_NOW | RTLD_NOLOAD);
-  if (pmix == nullptr) return;
-  reinterpret_cast<int (*)(void*, std::size_t)>(dlsym(pmix, "PMIx_Finalize"))(nullptr, 0);
+  const Handle<void, dlclose> pmix{dlopen("libpmix.so.2", RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE)};
+  if (!pmix) return;
+  using Finalize = int(const void* info, std::size_t info_count);
+  auto* const finalize = reinterpret_cast<Finalize*>(dlsym(pmix.get(), "PMIx_Finalize"));
+  if (finalize != nullptr) finalize(nullptr, 0);
 }
 
-// PMI-1 answers each line with a line.
+// Hydra kills the job if a process exits without PMI's finalize. MPICH does not export its PMI client, and
+// has no setting that avoids the deadlock in MPI_Finalize, so the two requests are written here.
 bool leave_hydra() {
   const auto socket = count_in("PMI_FD");
   if (!socket || !count_in("MPI_LOCALRANKID")) return false;
-  for (const std::string_view command : {"cmd=barrier_in\n", "cmd=finalize\n"}) {
-    if (write(*socket, command.data(), command.size()) < 0) break;
-    for (char reply = 0; reply != '\n' && read(*socket, &reply, 1) == 1;) {
-    }
-  }
+  if (pmi1_request(*socket, "cmd=barrier_in\n")) pmi1_request(*socket, "cmd=finalize\n");
   return true;
 }
 

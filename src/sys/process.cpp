@@ -49,6 +49,43 @@ pid_t spawn_command(const Command& command, int output, Capture capture) {
   return child;
 }
 
+/// Moves the quoted text that `text` starts with into `word`. False if the quote is not closed.
+bool take_quoted(std::string_view& text, std::string& word) {
+  const char quote_mark = text.front();
+  text.remove_prefix(1);
+  while (!text.empty() && text.front() != quote_mark) {
+    const bool is_escape = quote_mark == '"' && (text.starts_with("\\\"") || text.starts_with("\\\\"));
+    if (is_escape) text.remove_prefix(1);
+    word += text.front();
+    text.remove_prefix(1);
+  }
+  if (text.empty()) return false;
+  text.remove_prefix(1);
+  return true;
+}
+
+/// White space, or the backslash that continues a line.
+bool starts_with_separator(std::string_view text) {
+  if (text.starts_with("\\\n") || text.starts_with("\\\r")) return true;
+  return std::isspace(static_cast<unsigned char>(text.front())) != 0;
+}
+
+/// Removes the word that `text` starts with, and returns it without its quoting. Empty if a quote is left
+/// open.
+std::optional<std::string> take_shell_word(std::string_view& text) {
+  std::string word;
+  while (!text.empty() && !starts_with_separator(text)) {
+    if (text.front() == '"' || text.front() == '\'') {
+      if (!take_quoted(text, word)) return std::nullopt;
+      continue;
+    }
+    if (text.front() == '\\' && text.size() > 1) text.remove_prefix(1);
+    word += text.front();
+    text.remove_prefix(1);
+  }
+  return word;
+}
+
 }  // namespace
 
 Command operator+(Command front, const Command& back) {
@@ -58,29 +95,16 @@ Command operator+(Command front, const Command& back) {
 
 std::optional<Command> shell_words(std::string_view text) {
   Command words;
-  std::optional<std::string> word;
-  char open_quote = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    const char next = at + 1 < text.size() ? text[at + 1] : '\0';
-    if (open_quote == 0 && letter == '\\' && (next == '\n' || next == '\r')) continue;
-    if (open_quote == 0 && std::isspace(static_cast<unsigned char>(letter)) != 0) {
-      if (word) words.push_back(*word);
-      word.reset();
+  while (!text.empty()) {
+    if (starts_with_separator(text)) {
+      text.remove_prefix(1);
       continue;
     }
-    if (!word) word.emplace();
-    const bool escapes = open_quote == 0 ? next != 0 : open_quote == '"' && (next == '"' || next == '\\');
-    if (letter == '\\' && escapes) {
-      *word += text[++at];
-    } else if (open_quote == 0 ? letter == '"' || letter == '\'' : letter == open_quote) {
-      open_quote = open_quote == 0 ? letter : '\0';
-    } else {
-      *word += letter;
-    }
+    const auto word = take_shell_word(text);
+    if (!word) return std::nullopt;
+    words.push_back(*word);
   }
-  if (word) words.push_back(*word);
-  return open_quote == 0 ? std::optional{words} : std::nullopt;
+  return words;
 }
 
 CommandResult run_command(const Command& command, Capture capture) {
@@ -90,12 +114,15 @@ CommandResult run_command(const Command& command, Capture capture) {
   const File written{read.path(), O_WRONLY | O_APPEND, Exit::usage};
   close(memory);
 
-  written.call("run", {},
-               [&](int output) { return running_child = spawn_command(command, output, capture); });
+  written.call("run", {}, [&](int output) {
+    running_child = spawn_command(command, output, capture);
+    return 0;
+  });
   int status = 0;
   if (waitpid(running_child, &status, 0) < 0) throw io_error(Exit::usage, "wait for", command.front());
   running_child = 0;
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read.read_all()};
+  const int shell_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return {shell_status, read.read_all()};
 }
 
 Error exec_command(const Command& command) {
@@ -111,7 +138,8 @@ void catch_interruptions() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction inherited {};
     sigaction(signal, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // As under nohup.
+    // A signal that is ignored, as under nohup, stays ignored.
+    if (inherited.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
   }
 }
 

@@ -18,7 +18,9 @@ namespace {
 
 /// The length of the printable character that `text` starts with, or 0.
 std::size_t printable_length(std::string_view text) {
-  if (static_cast<unsigned char>(text[0]) < 0x80) return text[0] >= ' ' && text[0] != '\x7f' ? 1 : 0;
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first < ' ' || first == 0x7f) return 0;
+  if (first < 0x80) return 1;
   static auto* const utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   auto* const previous = uselocale(utf8);
   wchar_t character = 0;
@@ -38,14 +40,54 @@ std::optional<Number> parse_whole(std::string_view text, auto format) {
   return value;
 }
 
-/// "gpu07" is {"gpu", "07"}.
-std::pair<std::string_view, std::string_view> stem_and_digits(std::string_view host) {
-  const std::size_t cut = host.find_last_not_of("0123456789") + 1;
-  return {host.substr(0, cut), host.substr(cut)};
+/// The C escape of a byte that has a name, or "".
+std::string_view named_escape(char byte) {
+  switch (byte) {
+    case '\\': return "\\\\";
+    case '\n': return "\\n";
+    case '\t': return "\\t";
+    case '\r': return "\\r";
+    default: return "";
+  }
 }
 
-bool follows(std::string_view digits, std::string_view earlier) {
+/// The power of 1024 that "", "b", "k", "kb", "kib" and so on stand for.
+std::optional<int> power_of_unit(std::string_view unit) {
+  if (unit.ends_with('b')) unit.remove_suffix(1);
+  if (unit.empty()) return 0;
+  const std::size_t prefix = std::string_view{"kmgtp"}.find(unit[0]);
+  const std::string_view rest = unit.substr(1);
+  if (prefix == std::string_view::npos || !(rest.empty() || rest == "i")) return std::nullopt;
+  return static_cast<int>(prefix) + 1;
+}
+
+/// "gpu07" is {"gpu", "07"}.
+struct HostName {
+  explicit HostName(std::string_view name)
+      : stem{name.substr(0, name.find_last_not_of("0123456789") + 1)}, digits{name.substr(stem.size())} {}
+
+  std::string_view stem;
+  std::string_view digits;
+};
+
+/// Whether `digits` is the next number after `earlier`, padded alike.
+bool is_next_number(std::string_view digits, std::string_view earlier) {
   return digits == fmt::format("{:0{}}", parse_number(earlier).value_or(0) + 1, earlier.size());
+}
+
+/// "01-03,07", from numbers in ascending order.
+std::string format_number_ranges(const std::vector<std::string_view>& numbers) {
+  std::vector<std::string> ranges;
+  std::size_t first = 0;
+  while (first < numbers.size()) {
+    std::size_t last = first;
+    while (last + 1 < numbers.size() && is_next_number(numbers[last + 1], numbers[last])) ++last;
+    std::string range{numbers[first]};
+    if (last > first) range += fmt::format("-{}", numbers[last]);
+    ranges.push_back(range);
+    first = last + 1;
+  }
+  return fmt::to_string(fmt::join(ranges, ","));
 }
 
 }  // namespace
@@ -54,8 +96,9 @@ std::string escaped(std::string_view text) {
   std::string out;
   while (!text.empty()) {
     const std::size_t length = printable_length(text);
-    if (const auto named = std::string_view{"\\\n\t\r"}.find(text[0]); named != std::string_view::npos) {
-      out += {'\\', "\\ntr"[named]};
+    const std::string_view escape = named_escape(text[0]);
+    if (!escape.empty()) {
+      out += escape;
     } else if (length == 0) {
       out += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
     } else {
@@ -103,11 +146,9 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
   const std::string clean = lower(trimmed(text));
   const std::size_t cut = std::min(clean.find_first_not_of("0123456789."), clean.size());
   const auto count = parse_decimal(clean.substr(0, cut));
-  std::string_view unit = trimmed(std::string_view{clean}.substr(cut));
-  const std::size_t power = unit.empty() ? 0 : std::string_view{"kmgtp"}.find(unit[0]) + 1;
-  if (power > 0) unit.remove_prefix(unit.substr(1).starts_with('i') ? 2 : 1);
-  if (!count || !(unit.empty() || unit == "b")) return std::nullopt;
-  const double bytes = std::ldexp(*count, static_cast<int>(10 * power));
+  const auto power = power_of_unit(trimmed(std::string_view{clean}.substr(cut)));
+  if (!count || !power) return std::nullopt;
+  const double bytes = std::ldexp(*count, 10 * *power);
   if (bytes >= 0x1p63) return std::nullopt;
   return static_cast<std::uint64_t>(bytes);
 }
@@ -120,28 +161,27 @@ std::string format_size(std::uint64_t bytes) {
 
 std::string format_hosts(std::vector<std::string> hosts) {
   std::ranges::sort(hosts, {}, [](const std::string& host) {
-    const auto [stem, digits] = stem_and_digits(host);
-    return std::tuple{stem, digits.size(), digits};
+    const HostName name{host};
+    return std::tuple{name.stem, name.digits.size(), name.digits};
   });
   hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
 
   std::vector<std::string> groups;
-  for (std::size_t next = 0; next < hosts.size();) {
-    const std::size_t first = next;
-    const auto [stem, first_digits] = stem_and_digits(hosts[next++]);
-    std::vector<std::string> spans{std::string{first_digits}};
-    std::string_view low = first_digits;
-    std::string_view high = first_digits;
-    for (; !low.empty() && next < hosts.size() && stem_and_digits(hosts[next]).first == stem; ++next) {
-      const std::string_view digits = stem_and_digits(hosts[next]).second;
-      if (follows(digits, high)) {
-        spans.back() = fmt::format("{}-{}", low, digits);
-      } else {
-        spans.emplace_back(low = digits);
-      }
-      high = digits;
+  std::size_t first = 0;
+  while (first < hosts.size()) {
+    const HostName name{hosts[first]};
+    std::vector<std::string_view> numbers{name.digits};
+    for (std::size_t next = first + 1; next < hosts.size() && !name.digits.empty(); ++next) {
+      const HostName other{hosts[next]};
+      if (other.stem != name.stem) break;
+      numbers.push_back(other.digits);
     }
-    groups.push_back(next - first == 1 ? hosts[first] : fmt::format("{}[{}]", stem, fmt::join(spans, ",")));
+    if (numbers.size() == 1) {
+      groups.push_back(hosts[first]);
+    } else {
+      groups.push_back(fmt::format("{}[{}]", name.stem, format_number_ranges(numbers)));
+    }
+    first += numbers.size();
   }
   return escaped(fmt::to_string(fmt::join(groups, ",")));
 }
