@@ -31,7 +31,7 @@ mpich_settings := MPICXX=mpicxx.mpich
 multi_node_tests := any_layout or exact_names or read_error_on_one or damage_in_transit or warm_nodes_feed
 asan_tests := not (test_slurm or test_install or test_operands or test_campaign or test_model or test_real_file_systems or test_nccl_abi)
 tsan_tests := $(multi_node_tests) or test_sum or verify_names or (test_unit and (pool or thread))
-mpich_tests := $(multi_node_tests) or over_tcp
+mpich_tests := $(multi_node_tests) or over_tcp or faulty_allgatherv
 
 .PHONY: $(variants:%=build-%) $(variants:%=test-%)
 test-asan: ## run the tests under AddressSanitizer and UBSan

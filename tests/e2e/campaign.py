@@ -36,6 +36,7 @@ FAULTS = {
 }
 STALLS = {"one rank stopped", "hung file system"}
 NEED_PEERS = {"damage in transit", "one rank stopped"}
+NEED_SOURCE_READS = {"read error", "source changes"}
 
 
 def fault_of(seed):
@@ -68,7 +69,10 @@ def find(root, test):
 
 
 def remove(path):
-    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def lay_out(root, nodes, dice):
@@ -78,7 +82,26 @@ def lay_out(root, nodes, dice):
 
 
 def play(seed, root):
-    """Plays one round. Returns how the run with the fault ended."""
+    """Plays one round. Returns how the run with the fault ended.
+
+    Where the run ends before the fault's moment, the round is played again with an earlier one."""
+    for attempt, lateness in enumerate([1, 0.25, 0]):
+        if ending := play_once(seed, root / str(attempt), lateness):
+            return ending
+    raise AssertionError("the fault never struck")
+
+
+def fault_rule(name, cluster, source, dice, lateness):
+    """`lateness` scales the number of calls that pass first. At 0, the fault is at rank 0's first call."""
+    rank = dice.randrange(len(cluster.placement))
+    return FAULTS[name][0].format(
+        nodes=cluster.root, source=source, rank=rank if lateness else 0,
+        calls=int(lateness * 200 * dice.random() ** 2), few=int(lateness * dice.randrange(4)),
+        polite=dice.choice([2, 15]))
+
+
+def play_once(seed, root, lateness):
+    """Returns None if the fault did not strike."""
     dice = random.Random(seed)
     name = fault_of(seed)
     source = make_tree(root / "source", {"first": 2 * MIB}, seed)
@@ -90,16 +113,14 @@ def play(seed, root):
     warm = [node for node in cluster.nodes if dice.random() < 0.5]
     for node in warm:
         stage(Solo(root / "nodes"), source, operands=["-rT", source, node / "data"])
-    if dice.random() < 0.7 or len(warm) == nodes:
+    if dice.random() < 0.7 or len(warm) == nodes or (warm and name in NEED_SOURCE_READS):
         remove(dice.choice(sorted(source.iterdir())))
         grow(source, dice, 6)
         make_tree(source, {"last": 1})  # --delete refuses a source with no files.
     versions.append(snapshot(source, attributes=False))
 
-    rule, statuses = FAULTS[name]
-    rule = rule.format(nodes=cluster.root, source=source, rank=dice.randrange(len(cluster.placement)),
-                       calls=int(200 * dice.random() ** 2), few=dice.randrange(4),
-                       polite=dice.choice([2, 15]))
+    rule = fault_rule(name, cluster, source, dice, lateness)
+    statuses = FAULTS[name][1]
     timeout = 1 if name in STALLS else 60
     run = stage(cluster, source, "--delete", "--timeout", timeout, "-b", "1M", rules=[rule], status=None)
     run.assert_all_ended()
@@ -118,7 +139,9 @@ def play(seed, root):
     cluster = lay_out(root / "nodes", nodes, dice)
     stage(cluster, source, "--delete")
     assert_staged(cluster, source)
-    return "failed cleanly" if run.status != 0 else "harmless" if struck else "not reached"
+    if not struck:
+        return None
+    return "harmless" if run.status == 0 else "failed cleanly"
 
 
 def play_apart(seed):
@@ -135,7 +158,7 @@ def play_apart(seed):
 def main(rounds, first_seed=0):
     with ThreadPoolExecutor(2) as pool:
         counts = Counter(pool.map(play_apart, range(first_seed, first_seed + rounds)))
-    columns = ["failed cleanly", "harmless", "not reached", "WRONG"]
+    columns = ["failed cleanly", "harmless", "WRONG"]
     print(f"{'fault':20}", *(f"{column:>15}" for column in columns))
     for name in FAULTS:
         print(f"{name:20}", *(f"{counts[name, column]:15}" for column in columns))

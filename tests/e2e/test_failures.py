@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from faults import Run, Solo, assert_staged, assert_unpublished, stage, wait_until
-from harness import DATASTAGE, IS_MPICH, MIB, Cluster, finish, make_tree, start
+from harness import DATASTAGE, IS_MPICH, MIB, MPIEXEC, Cluster, finish, make_tree, start
 
 # Long enough for a busy machine to start the ranks.
 TIMEOUT = ["--timeout", "2"]
@@ -185,33 +185,41 @@ def test_two_jobs_at_once(cluster, source):
     assert_staged(cluster, source)
 
 
-# Open MPI has one algorithm for MPI_Iallgatherv. These are MPICH's.
-ALGORITHMS = ["sched_brucks", "sched_recursive_doubling", "sched_ring", "tsp_recexch_doubling",
-              "tsp_recexch_halving", "tsp_ring"] if IS_MPICH else ["auto"]
-
-
 def forcing(algorithm):
+    """MPICH's settings for one algorithm of MPI_Iallgatherv. Open MPI has only one."""
     return {"MPIR_CVAR_IALLGATHERV_INTRA_ALGORITHM": algorithm, "MPIR_CVAR_DEVICE_COLLECTIVES": "none",
             "MPIR_CVAR_COLLECTIVE_FALLBACK": "silent"}
 
 
-@pytest.mark.parametrize("nodes", [3, 5, 8])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_each_allgatherv_algorithm(tmp_path, algorithm, nodes):
-    """There is too little to go round, so some parts are empty."""
+def stage_with_empty_parts(tmp_path, nodes, env=None):
+    """There is too little to go round, so some nodes add nothing to an all-gather."""
     cluster = Cluster(tmp_path / "nodes", ranks=(1,) * nodes)
     source = make_tree(tmp_path / "source", {"large": MIB + 1, "small": 100})
-    run = stage(cluster, source, rules=["call=MPI_Iallgatherv path=data do=log"], env=forcing(algorithm))
+    run = stage(cluster, source, rules=["call=MPI_Iallgatherv path=data do=log"], env=env)
     assert run.events("log")
     assert_staged(cluster, source)
 
 
-@pytest.mark.skipif(not IS_MPICH, reason="an algorithm of MPICH")
+@pytest.mark.parametrize("nodes", [3, 5, 8])
+def test_allgatherv_with_empty_parts(tmp_path, nodes):
+    stage_with_empty_parts(tmp_path, nodes)
+
+
+@pytest.mark.skipif(not IS_MPICH, reason="algorithms of MPICH")
+@pytest.mark.parametrize("nodes", [3, 5, 8])
+@pytest.mark.parametrize("algorithm", ["sched_brucks", "sched_recursive_doubling", "sched_ring",
+                                       "tsp_recexch_doubling", "tsp_recexch_halving", "tsp_ring"])
+def test_each_allgatherv_algorithm(tmp_path, algorithm, nodes):
+    stage_with_empty_parts(tmp_path, nodes, forcing(algorithm))
+
+
+def is_mpich_4_0():
+    return IS_MPICH and re.search(r"Version: +4\.0\b", finish(start([MPIEXEC[0], "--version"])).stdout)
+
+
+@pytest.mark.skipif(not is_mpich_4_0(), reason="a bug of MPICH 4.0")
 def test_faulty_allgatherv_algorithm_cannot_give_a_wrong_copy(cluster, source):
-    """In MPICH 4.0, this one ignores the displacements on rank 0."""
-    run = stage(cluster, source, env=forcing("tsp_brucks"), status=None)
-    if run.status == 0:
-        assert_staged(cluster, source)
-    else:
-        assert run.status == 5 and "damaged in transit" in run.stderr
-        assert_unpublished(cluster)
+    """This one ignores the displacements on rank 0. That it fails also shows that forcing() takes effect."""
+    run = stage(cluster, source, env=forcing("tsp_brucks"), status=5)
+    assert "damaged in transit" in run.stderr
+    assert_unpublished(cluster)

@@ -2,11 +2,13 @@
 
 import os
 import py_compile
+import re
 import socket
 import stat
 import sys
 
 import pytest
+from faults import stage
 from harness import DATASTAGE, KIB, MIB, Cluster, make_tree, run, snapshot, strace
 
 GIB = 1 << 30
@@ -179,11 +181,17 @@ def test_any_layout_gives_exact_copies(tmp_path, ranks, cyclic, options):
         assert all((node / f"copy/link{number}").stat().st_nlink == 2 for number in range(5))
 
 
-def test_long_run_in_which_the_message_size_may_change(tmp_path):
+def test_long_run_in_which_the_message_size_grows(tmp_path):
+    """Messages grow when MPI keeps its thread busy, which the delay sees to, and from 66 MB/s on."""
     source = make_tree(tmp_path / "src", {"large": 160 * MIB + 1})
     cluster = Cluster(tmp_path / "nodes", ranks=(1, 1, 1))
-    cluster.run("-r", "-b", "1M", "--timeout", "20", source, "copy")
-    cluster.assert_copies(source, "copy")
+    done = stage(cluster, source, "-b", "1M", rules=["call=MPI_Iallgatherv path=data do=delay value=1"])
+    cluster.assert_copies(source, "data")
+    sizes = [event.bytes for event in done.events("delay") if event.rank == 0]
+    has_grown = max(sizes) > 1.5 * 128 * KIB
+    if not has_grown and float(re.search(r"^DONE .* GB/s=(\S+)", done.stdout, re.M)[1]) < 0.08:
+        pytest.skip("this machine is too slow for messages to grow")
+    assert sizes[0] < 1.5 * 128 * KIB and has_grown
 
 
 def test_one_byte_reaches_every_node(cluster, tmp_path):

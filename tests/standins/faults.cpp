@@ -307,7 +307,8 @@ int MPI_Iallgatherv(const void* from, int count, void* from_type, char* into, co
   NEXT(MPI_Comm_rank)(comm, &rank);
   NEXT(MPI_Comm_size)(comm, &size);
   NEXT(MPI_Type_size)(type, &unit);
-  const FaultyCall call{"MPI_Iallgatherv", -1, unit == 1 ? "control" : "data"};
+  const auto largest_bytes = static_cast<std::size_t>(*std::max_element(counts, counts + size)) * unit;
+  const FaultyCall call{"MPI_Iallgatherv", -1, unit == 1 ? "control" : "data", largest_bytes};
   const int result =
       NEXT(MPI_Iallgatherv)(from, count, from_type, into, counts, offsets, type, comm, request);
   for (int peer = 0; peer < size && call.wants("flip"); ++peer) {
