@@ -10,22 +10,24 @@
 
 namespace datastage {
 
-HwlocTopology::HwlocTopology(unsigned long flags) {
+HwlocTopology::HwlocTopology() {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) throw std::bad_alloc{};
   handle_.reset(topology);
   hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   // Where a device is must not depend on which CPUs the job was given.
-  hwloc_topology_set_flags(topology, flags | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
 }
 
 HwlocTopology HwlocTopology::of_this_node(PciScan scan) {
   // hwloc's plugins load and wake the GPU drivers, which can take seconds. Its Linux backend needs none.
   EnvironmentDefaults defaults;
   defaults.offer("HWLOC_PLUGINS_PATH", "");
-  // Without this flag, hwloc would bind nothing and report success where a site has set HWLOC_XMLFILE.
-  HwlocTopology topology{HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM};
+  // Where a site has set HWLOC_XMLFILE, hwloc would otherwise bind nothing and report success. Its flag of
+  // the same meaning does not override that variable.
+  defaults.offer("HWLOC_THISSYSTEM", "1");
+  HwlocTopology topology;
   for (const char* backend : {"x86", "pci", "opencl", "cuda", "nvml", "rsmi", "levelzero", "gl"}) {
     hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, backend);
   }
@@ -37,7 +39,7 @@ HwlocTopology HwlocTopology::of_this_node(PciScan scan) {
 
 HwlocTopology HwlocTopology::from_xml(const std::string& path) {
   if (access(path.c_str(), R_OK) != 0) throw io_error(Exit::usage, "read", path);
-  HwlocTopology topology{0};
+  HwlocTopology topology;
   if (hwloc_topology_set_xml(topology.get(), path.c_str()) != 0 || hwloc_topology_load(topology.get()) != 0) {
     throw Error{Exit::usage, fmt::format("{} is not an export that hwloc {} can read; make one with 'lstopo "
                                          "--export-xml-flags v2 FILE.xml', or install hwloc's plugins",

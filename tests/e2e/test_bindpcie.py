@@ -129,6 +129,12 @@ def test_binding_stays_inside_the_cpuset():
     assert result.stdout == f"[{CPUS[-1]}]\n"
 
 
+@pytest.mark.skipif(CPUS[:2] != [0, 1], reason="needs CPUs 0 and 1")
+def test_binding_takes_effect_with_a_topology_that_the_site_has_exported(tmp_path):
+    env = {**as_rank(1), "HWLOC_XMLFILE": str(export(tmp_path / "node.xml", [[]]))}
+    assert run(BINDPCIE, "--cpu=exclusive", *SHOW_CPUS, env=env).stdout == "[1]\n"
+
+
 @two_cpus
 def test_site_files_bind_by_local_rank(tmp_path):
     site = tmp_path / "my site.sh"

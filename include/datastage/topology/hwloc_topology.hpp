@@ -27,7 +27,7 @@ class HwlocTopology {
   [[nodiscard]] Locality locality_of(hwloc_obj_t object) const;
 
  private:
-  explicit HwlocTopology(unsigned long flags);
+  HwlocTopology();
 
   Handle<hwloc_topology, hwloc_topology_destroy> handle_;
 };
