@@ -70,11 +70,18 @@ void add_single_verbs_port(std::vector<Setting>& settings, const Port& port) {
 }
 
 /// Open MPI's own TCP needs an address on every rail, which an RDMA port need not have.
-bool every_rail_has_an_address(const Machine& machine, const Rails& rails) {
-  return std::ranges::all_of(rails.usable(), [&](const Port& port) {
+void add_open_mpi_tcp(std::vector<Setting>& settings, const std::vector<Port>& own, const Machine& machine,
+                      const Rails& rails) {
+  std::set<std::string> networks;
+  for (const Port& port : rails.usable()) {
     const auto interface = std::ranges::find(machine.ports, port.interface, &Port::name);
-    return interface != machine.ports.end() && interface->up;
-  });
+    if (interface == machine.ports.end() || !interface->up) return;
+    networks.insert(interface->subnet);
+  }
+  settings.push_back({open_mpi_include, list_of(own, &Port::interface)});
+  // Open MPI 5 checks the routes between the ranks of a node too, and prints an error for each pair that has
+  // none, though they talk through shared memory. Its other check goes by addresses alone.
+  if (networks.size() > 1) settings.push_back({"OMPI_MCA_reachable", "^netlink"});
 }
 
 /// Then there is nothing to choose, and the libraries' defaults are the safest.
@@ -144,9 +151,7 @@ std::vector<Setting> nic_settings(const Machine& machine, const Rails& rails,
     settings.push_back({"NCCL_SOCKET_IFNAME", "=" + list_of(ports, &Port::name)});
     if (single) settings.push_back({"FI_TCP_IFACE", first.device});
   }
-  if (every_rail_has_an_address(machine, rails) && !stack.open_mpi_lists_interfaces) {
-    settings.push_back({open_mpi_include, list_of(ports, &Port::interface)});
-  }
+  if (!stack.open_mpi_lists_interfaces) add_open_mpi_tcp(settings, ports, machine, rails);
   return settings;
 }
 

@@ -243,6 +243,7 @@ TEST_CASE("on separate subnets a rank gets only its own ports") {
   auto tcp = node.settings(3, 0, {.ucx_checks_routes = true});
   CHECK(tcp["UCX_NET_DEVICES"] == "rail0");
   CHECK(tcp["OMPI_MCA_btl_tcp_if_include"] == "rail0");
+  CHECK(tcp["OMPI_MCA_reachable"] == "^netlink");
   CHECK_FALSE(tcp.contains("UCX_MAX_RNDV_RAILS"));
 
   node.add("a", 0).subnet = "one";
