@@ -36,8 +36,8 @@ def export(path, packages):
             text += f'<object type="Bridge" bridge_type="0-1" depth="0" {below}>'
             text += (f'<object type="Bridge" bridge_type="1-1" depth="1" {below} '
                      f'pci_busid="0000:{bus:02x}:00.0" pci_type="0604 [0000:0000] [0000:0000] 00">')
-            for slot, (kind, inside) in enumerate(devices):
-                text += (f'<object type="PCIDev" pci_busid="0000:{bus + 1:02x}:{slot:02x}.0" '
+            for device, (kind, inside) in enumerate(devices):
+                text += (f'<object type="PCIDev" pci_busid="0000:{bus + 1:02x}:{device:02x}.0" '
                          f'pci_type="{kind} [0000:0000] 00" pci_link_speed="32">{inside}</object>')
             text += "</object></object>"
         text += "</object>"

@@ -20,21 +20,21 @@ struct TestNode : Machine {
   }
   static Locality on_package(int package) { return {{package}, {8 * package}}; }
 
-  /// Slots 0 to 7 are on the first package. A slot is a PCIe switch.
-  static Locality in_slot(int slot) {
-    Locality locality = on_package(slot / 8);
-    locality.bridges = {100U + slot, 200U + slot};
+  /// Each bus has a PCIe switch of its own. Buses 0 to 7 are on the first package.
+  static Locality on_bus(int bus) {
+    Locality locality = on_package(bus / 8);
+    locality.bridges = {100U + bus, 200U + bus};
     return locality;
   }
-  Port& add(const std::string& device, int slot, int number = 1, Fabric fabric = Fabric::infiniband) {
+  Port& add(const std::string& device, int bus, int number = 1, Fabric fabric = Fabric::infiniband) {
     return ports.emplace_back(Port{.device = device,
                                    .number = number,
                                    .fabric = fabric,
                                    .gbps = 200,
-                                   .bus_id = fmt::format("0000:{:02x}:00.0", slot),
-                                   .locality = in_slot(slot)});
+                                   .bus_id = fmt::format("0000:{:02x}:00.0", bus),
+                                   .locality = on_bus(bus)});
   }
-  void add_gpu(int slot) { gpus.push_back({fmt::format("0000:{:02x}:01.0", slot), in_slot(slot)}); }
+  void add_gpu(int bus) { gpus.push_back({fmt::format("0000:{:02x}:01.0", bus), on_bus(bus)}); }
   /// Virtual interfaces, each in an IP network of its own.
   void add_rails(std::initializer_list<const char*> names) {
     for (const char* name : names) {
@@ -94,8 +94,8 @@ TEST_CASE("two dual-port cards go to two ranks, one card each") {
 
 TEST_CASE("with NICs to spare, every GPU still gets a near one first") {
   TestNode node;
-  for (const int slot : {0, 1, 8, 9}) node.add(fmt::format("p{}", slot), slot);
-  for (const int slot : {2, 3, 10, 11}) node.add_gpu(slot);
+  for (const int bus : {0, 1, 8, 9}) node.add(fmt::format("p{}", bus), bus);
+  for (const int bus : {2, 3, 10, 11}) node.add_gpu(bus);
   CHECK(node.nics(2, Near::gpu) == "p0:1,p8:1 p1:1,p9:1");
 }
 
@@ -115,12 +115,12 @@ TEST_CASE("only live, fast ports are used") {
 
 TEST_CASE("storage NICs beside eight compute NICs are passed over") {
   TestNode node;
-  for (const int slot : {0, 1, 2, 3, 8, 9, 10, 11}) {
-    node.add(fmt::format("c{}", slot), slot);
-    node.add_gpu(slot);
+  for (const int bus : {0, 1, 2, 3, 8, 9, 10, 11}) {
+    node.add(fmt::format("c{}", bus), bus);
+    node.add_gpu(bus);
   }
   const std::string compute = "c0:1 c1:1 c2:1 c3:1 c8:1 c9:1 c10:1 c11:1";
-  SUBCASE("by their place") {
+  SUBCASE("by their locality") {
     node.add("s0", 4);
     node.add("s1", 12);
   }
@@ -138,7 +138,7 @@ TEST_CASE("storage NICs beside eight compute NICs are passed over") {
 
 TEST_CASE("a dead port moves its own lane and no other") {
   TestNode node;
-  for (const int slot : {0, 1, 8, 9}) node.add(fmt::format("p{}", slot), slot);
+  for (const int bus : {0, 1, 8, 9}) node.add(fmt::format("p{}", bus), bus);
   node.ports[2].up = false;
   CHECK(node.nics(4) == "p0:1 p1:1 p9:1 p9:1");
 }
@@ -173,7 +173,7 @@ TEST_CASE("plans are even, live and inside the cpuset on random nodes") {
       for (const Port& port : rank.ports) load.at(port.name()) += port.up ? 1 : 100;
     }
     std::set<int> loads;
-    for (const auto& entry : load) loads.insert(entry.second);
+    for (const auto& [name, ranks_on_port] : load) loads.insert(ranks_on_port);
     CHECK((*loads.begin() >= 1 && *loads.rbegin() - *loads.begin() <= 1));
   }
 }
@@ -195,8 +195,8 @@ TEST_CASE("ranks that are near a NIC share out the GPUs nearest to it") {
   TestNode node;
   node.add("a", 8);
   node.add("b", 9);
-  for (const int slot : {0, 1, 10, 11}) node.add_gpu(slot);
-  node.gpus[3].locality = TestNode::in_slot(8);
+  for (const int bus : {0, 1, 10, 11}) node.add_gpu(bus);
+  node.gpus[3].locality = TestNode::on_bus(8);
   const auto plan = node.plan({2});
   CHECK(plan[0].gpu.value_or(GpuDevice{}).bus_id == "0000:0b:01.0");
   CHECK(plan[1].gpu.value_or(GpuDevice{}).bus_id == "0000:0a:01.0");
