@@ -21,7 +21,7 @@ constexpr Seconds progress_interval = 200ms;
 constexpr Seconds thread_grace = 500ms;
 
 /// Writers hash, so they can use every CPU. A few more keep the queue of an NVMe disk filled.
-std::size_t default_writers() { return std::clamp<std::size_t>(current_cpus().size(), 4, 32); }
+std::size_t default_writers() { return std::clamp<std::size_t>(usable_cpu_count(), 4, 32); }
 
 }  // namespace
 

@@ -123,7 +123,7 @@ int run_datastage(const std::vector<std::string>& argv) {
     setup.options = datastage_options(arguments);
     setup.allowance = adapt_to_limits();
     setup.options.job.most_threads = setup.allowance.threads;
-    setup.binding = bind_self(setup.options.bind);
+    setup.binding = bind_self(setup.options.bind, mpi_peers());
   } catch (const std::exception& error) {
     if (!under_launcher() && !setup.options.report) throw;
     setup.mistake = std::current_exception();

@@ -66,7 +66,7 @@ RankCheck trace_traffic(const Binding& binding, const std::vector<PortTraffic>& 
   });
   std::vector<Port> astray = moved;
   std::erase_if(astray, is_planned);
-  const Locality home = planned.empty() ? Locality{} : planned.front().place;
+  const Locality home = planned.empty() ? Locality{} : planned.front().locality;
   std::string apart = astray.empty() ? "same" : std::string{name_of(farthest_port(home, astray))};
   if (moved.empty()) apart = "-";
   return {.planned = comma_list(binding.planned),
@@ -75,7 +75,7 @@ RankCheck trace_traffic(const Binding& binding, const std::vector<PortTraffic>& 
           .unread = blind ? comma_list(port_names(unread)) : "",
           .suspect = suspect_of(binding, planned, moved),
           .apart = apart,
-          .from_cpus = farthest_port(binding.place, moved)};
+          .from_cpus = farthest_port(binding.locality, moved)};
 }
 
 }  // namespace datastage

@@ -36,8 +36,8 @@ def export(path, packages):
             text += f'<object type="Bridge" bridge_type="0-1" depth="0" {below}>'
             text += (f'<object type="Bridge" bridge_type="1-1" depth="1" {below} '
                      f'pci_busid="0000:{bus:02x}:00.0" pci_type="0604 [0000:0000] [0000:0000] 00">')
-            for slot, (kind, inside) in enumerate(devices):
-                text += (f'<object type="PCIDev" pci_busid="0000:{bus + 1:02x}:{slot:02x}.0" '
+            for device, (kind, inside) in enumerate(devices):
+                text += (f'<object type="PCIDev" pci_busid="0000:{bus + 1:02x}:{device:02x}.0" '
                          f'pci_type="{kind} [0000:0000] 00" pci_link_speed="32">{inside}</object>')
             text += "</object></object>"
         text += "</object>"
@@ -127,6 +127,12 @@ def test_local_rank_comes_from_the_innermost_launcher(env, expected):
 def test_binding_stays_inside_the_cpuset():
     result = run("taskset", "-c", CPUS[-1], BINDPCIE, "--cpu=exclusive", *SHOW_CPUS, env=as_rank(0))
     assert result.stdout == f"[{CPUS[-1]}]\n"
+
+
+@pytest.mark.skipif(CPUS[:2] != [0, 1], reason="needs CPUs 0 and 1")
+def test_binding_takes_effect_with_a_topology_that_the_site_has_exported(tmp_path):
+    env = {**as_rank(1), "HWLOC_XMLFILE": str(export(tmp_path / "node.xml", [[]]))}
+    assert run(BINDPCIE, "--cpu=exclusive", *SHOW_CPUS, env=env).stdout == "[1]\n"
 
 
 @two_cpus
