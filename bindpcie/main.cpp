@@ -100,7 +100,8 @@ void print_plan(const BindpcieOptions& options) {
 void bind_nic(const BindpcieOptions& options, const Machine& machine, const NodePlan& node, int rank) {
   if (node.rails.all.empty()) remark("--ib=single: no NIC is up, so none is bound");
   // Nothing is known of the command, so any of its ranks may talk to any other.
-  const auto settings = nic_settings(machine, node.rails, node.ranks, rank, detect_comm_stack(Peers::all));
+  const auto settings =
+      nic_settings(machine, node.rails, node.ranks, rank, detect_comm_stack(PeerScope::all));
   const AppliedSettings applied = apply_settings(settings, options.nics.has_value());
   for (const Setting& setting : applied.kept) {
     remark(fmt::format("local rank {} keeps {}, which was already set", rank, setting.text()));

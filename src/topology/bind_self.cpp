@@ -79,7 +79,7 @@ void bind_cpus_and_memory(const Discovery& node, const RankBinding& mine) {
 
 }  // namespace
 
-Binding bind_self(const BindRequest& request, Peers peers) {
+Binding bind_self(const BindRequest& request, PeerScope peers) {
   const Discovery node = discover_machine(request.uses_gpu ? Devices::all : Devices::near_nics);
   const Machine& machine = node.machine;
   const Rails good = choose_rails(machine, confined_to_tcp());

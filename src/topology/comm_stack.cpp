@@ -64,10 +64,10 @@ bool ucx_lacks_shared_memory() {
 
 }  // namespace
 
-CommStack detect_comm_stack(Peers peers) {
+CommStack detect_comm_stack(PeerScope peers) {
   constexpr UcxVersion first_to_check_routes{1, 20};
   return {.cray_mpich = environment("CRAY_MPICH_DIR").has_value(),
-          .ucx_crosses_rails = peers == Peers::all || ucx_lacks_shared_memory(),
+          .ucx_crosses_rails = peers == PeerScope::all || ucx_lacks_shared_memory(),
           .ucx_checks_routes = loaded_ucx_version() >= first_to_check_routes,
           .open_mpi_lists_interfaces = open_mpi_lists_interfaces()};
 }

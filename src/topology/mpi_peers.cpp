@@ -6,11 +6,11 @@ namespace datastage {
 
 // MPICH's UCX netmod makes an endpoint to every rank inside MPI_Init, and fails if UCX refuses one. Open MPI
 // does so only for the ranks of its own node, and makes the others when they are first used.
-Peers mpi_peers() {
+PeerScope mpi_peers() {
 #ifdef MPICH
-  return Peers::all;
+  return PeerScope::all;
 #else
-  return Peers::own_node_and_lane;
+  return PeerScope::own_node_and_lane;
 #endif
 }
 

@@ -37,6 +37,6 @@ struct Binding {
 };
 
 /// Binds this process to its NICs, CPUs and memory. Call it before MPI_Init and before any thread starts.
-[[nodiscard]] Binding bind_self(const BindRequest& request, Peers peers);
+[[nodiscard]] Binding bind_self(const BindRequest& request, PeerScope peers);
 
 }  // namespace datastage

@@ -7,10 +7,10 @@
 namespace datastage {
 
 /// The ranks to which a rank's library makes endpoints.
-enum class Peers : std::uint8_t { own_node_and_lane, all };
+enum class PeerScope : std::uint8_t { own_node_and_lane, all };
 
 /// For the MPI that the program was built with. It may be called before MPI_Init.
-[[nodiscard]] Peers mpi_peers();
+[[nodiscard]] PeerScope mpi_peers();
 
 struct CommStack {
   bool cray_mpich = false;
@@ -19,7 +19,7 @@ struct CommStack {
   bool open_mpi_lists_interfaces = false;  ///< In a configuration file. A second list would be an error.
 };
 
-[[nodiscard]] CommStack detect_comm_stack(Peers peers);
+[[nodiscard]] CommStack detect_comm_stack(PeerScope peers);
 
 /// Whether the user has confined MPI to TCP, so that naming an RDMA device would leave it with none.
 [[nodiscard]] bool confined_to_tcp();
