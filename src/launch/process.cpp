@@ -126,6 +126,7 @@ void Process::end_together(const Outcome& outcome) {
 Process::Explanation Process::explain_silence() {
   std::unique_lock lock{mutex_};
   const std::optional<WorldRank> silent = roll_call_ ? roll_call_->silent_rank() : std::nullopt;
+  const bool another_will_speak = roll_call_ && roll_call_->has_any_signed_off();
   lock.unlock();
   const std::optional<FirstFailure::Cause> own = failure.cause();
   failure.stop();
@@ -145,6 +146,7 @@ Process::Explanation Process::explain_silence() {
   } else {
     best.text = "stalled: MPI " + too_long + failure.subject();
   }
+  if (another_will_speak && !own) return {best, SpeakingTurn::never};
   return {best, choose_turn(silent || own, silent)};
 }
 
@@ -164,6 +166,8 @@ void Process::end_alone() {
   while (is_ending_alone_.exchange(true)) std::this_thread::sleep_for(1s);  // The other thread will exit.
   const auto start = Clock::now();
   const bool was_signalled = signal().has_value();
+  const bool may_call_mpi = std::this_thread::get_id() == main_thread_;
+  if (may_call_mpi && roll_call_ && failure.cause()) roll_call_->sign_off();
   const Explanation explanation = explain_silence();
   std::unique_lock lock{mutex_};
   const bool is_agreed = agreed_.has_value();

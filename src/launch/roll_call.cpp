@@ -20,28 +20,32 @@ void RollCall::poll() {
   if (since(last_call_) < interval()) return;
   const bool is_first_call = since(last_call_) > 3 * interval();
   last_call_ = Clock::now();
-  send(*watcher_, network_.rank(), true);
+  send(*watcher_, network_.rank(), News::present);
   for (auto& [rank, heard] : last_heard_) {
     if (is_first_call) heard = last_call_;
     if (since(heard) < 2.5 * interval()) continue;
     suspect(rank);
-    if (parent_ && parent_ != rank) send(*parent_, rank, false);
+    if (parent_ && parent_ != rank) send(*parent_, rank, News::silent);
   }
 }
 
 void RollCall::listen() {
   while (const auto message = network_.try_receive(std::nullopt, Tag::roll_call)) {
     WorldRank rank;
-    bool is_present = false;
-    Unpacker{*message}(rank, is_present);
-    if (is_present) {
+    News news = News::present;
+    Unpacker{*message}(rank, news);
+    if (news == News::present) {
       last_heard_[rank] = Clock::now();
-    } else if (parent_) {
-      send(*parent_, rank, false);
-    } else {
-      suspect(rank);
+      continue;
     }
+    if (parent_ && parent_ != rank) send(*parent_, rank, news);
+    if (news == News::signed_off) has_any_signed_off_ = true;
+    if (news == News::silent && !parent_) suspect(rank);
   }
+}
+
+void RollCall::sign_off() {
+  if (watcher_) send(*watcher_, network_.rank(), News::signed_off);
 }
 
 std::optional<WorldRank> RollCall::silent_rank() const {
@@ -54,8 +58,8 @@ void RollCall::suspect(WorldRank rank) {
   suspected_at_ = Clock::now();
 }
 
-void RollCall::send(WorldRank receiver, WorldRank about, bool is_present) {
-  network_.send(receiver, Tag::roll_call, std::make_shared<const std::string>(packed(about, is_present)));
+void RollCall::send(WorldRank receiver, WorldRank about, News news) {
+  network_.send(receiver, Tag::roll_call, std::make_shared<const std::string>(packed(about, news)));
 }
 
 }  // namespace datastage

@@ -108,6 +108,31 @@ def test_rails_carry_equal_shares_and_are_counted_right(tmp_path, mpi, ranks):
     assert reported == pytest.approx(counted, rel=0.02)
 
 
+# Over TCP, the kernel would route a rank's traffic to another rail through that rail's NIC. A rank that runs
+# under this script cannot reach the other rail at all.
+OWN_RAIL_ONLY = """#!/bin/sh
+export FAULTS="call=connect path=198.18.$((1 - OMPI_COMM_WORLD_LOCAL_RANK)). do=EIO"
+LD_PRELOAD=$FAULTS_LIBRARY exec "$@"
+"""
+
+
+@pytest.mark.skipif(IS_MPICH, reason="MPICH opens its connections as it starts")
+@pytest.mark.parametrize("mpi, placement", [("openmpi", "slot"), ("openmpi", "node"), ("openmpi-tcp", "slot")])
+def test_rails_need_not_reach_each_other(tmp_path, mpi, placement):
+    files = {f"d{number % 7}/{number}": 1000 + number for number in range(200)}
+    source = make_tree(tmp_path / "source", {"shard": 20 * MIB, **files})
+    wrapper = make_tree(tmp_path, {"own-rail": OWN_RAIL_ONLY.encode()}) / "own-rail"
+    command = f"launch 2 --map-by {placement} sh {shlex.quote(str(wrapper))} datastage --timeout 10 -r"
+    operands = f"{shlex.quote(str(source))} $LOCAL"
+    on_testbed(f"""
+        {command} {operands}
+        rm -r $CLUSTER/n2/local/source
+        {command} {operands}
+        {command} --verify {operands}
+        for copy in $CLUSTER/n*/local/source; do diff -r {shlex.quote(str(source))} $copy; done
+        """, "--nodes", 3, "--rails", 2, mpi=mpi)
+
+
 @pytest.mark.skipif(IS_MPICH, reason="MPICH opens its connections as it starts")
 def test_one_rank_fills_all_rails_though_nodes_list_them_differently():
     out = on_testbed("for n in 1 3 5 7; do on n$n list_nics rail3 rail2 rail1 rail0; done; "

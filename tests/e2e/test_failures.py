@@ -34,9 +34,10 @@ def test_damage_in_transit(cluster, source):
     assert_unpublished(cluster)
 
 
-def test_damage_to_the_listing_in_transit(cluster, tmp_path):
+@pytest.mark.parametrize("rank", [0, 2])
+def test_damage_to_the_listing_in_transit(cluster, tmp_path, rank):
     source = make_tree(tmp_path / "source", {f"d{number % 9}/{number:0200}": b"" for number in range(400)})
-    run = stage(cluster, source, rules=["call=MPI_Irecv path=control do=flip"], status=5)
+    run = stage(cluster, source, rules=[f"call=MPI_Irecv path=control rank={rank} do=flip"], status=5)
     assert "phase walk): a message between ranks was damaged in transit" in run.error()
     assert_unpublished(cluster)
 

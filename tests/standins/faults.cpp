@@ -3,7 +3,7 @@
 //   call=pread path=/source/ rank=1 after=3 times=1 do=EIO
 //
 //   call    functions, separated by commas; by default all those below that touch files
-//   path    text that the file's path contains. For an all-gather the path is "data" or "control"
+//   path    text that the file's path contains. For a call of MPI the path is "data" or "control"
 //   rank    only this one
 //   direct  1: only calls with O_DIRECT
 //   after   matching calls to let pass first, counted in each rank
@@ -14,6 +14,7 @@
 // FAULTS_LOG names a file that gets "PID RANK CALL ACTION BYTES PATH" for each action and each new process.
 // The action "wait" lasts until there is a file of that name with ".go" added.
 
+#include <arpa/inet.h>
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -282,6 +283,16 @@ int utimensat(int at, const char* name, const timespec times[2], int flags) noex
   return call.fails() ? -1 : NEXT(utimensat)(at, name, stored_times(call, times).data(), flags);
 }
 
+/// The path is the IPv4 address.
+int connect(int socket, const sockaddr* address, socklen_t length) {
+  std::array<char, INET_ADDRSTRLEN> text{};
+  if (address->sa_family == AF_INET) {
+    inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, text.data(), text.size());
+  }
+  if (text.front() != '\0' && FaultyCall{"connect", -1, text.data()}.fails()) return -1;
+  return NEXT(connect)(socket, address, length);
+}
+
 // MPI's handles are pointers or ints. Either travels in one register or stack slot, so void* serves every
 // MPI.
 int MPI_Comm_rank(void* comm, int* rank);
@@ -319,13 +330,14 @@ int MPI_Iallgatherv(const void* from, int count, void* from_type, char* into, co
   return result;
 }
 
-/// "flip" damages a bit of a long control message.
+/// Sees data, and control messages that are long enough to hold entries. "flip" damages a bit of one.
 int MPI_Irecv(char* into, int count, void* type, int source, int tag, void* comm, std::uint32_t* request) {
   int unit = 0;
   NEXT(MPI_Type_size)(type, &unit);
   const int result = NEXT(MPI_Irecv)(into, count, type, source, tag, comm, request);
-  if (unit == 1 && count > 4096 && FaultyCall{"MPI_Irecv", -1, "control"}.wants("flip"))
-    doomed_bytes[*request] = into;
+  if (unit == 1 && count <= 4096) return result;
+  const FaultyCall call{"MPI_Irecv", -1, unit == 1 ? "control" : "data"};
+  if (call.wants("flip") != nullptr) doomed_bytes[*request] = into;
   return result;
 }
 

@@ -55,6 +55,7 @@ class Process final : public Supervisor {
   [[nodiscard]] ExitHook take_exit_hook();
 
   const Job::Settings settings_;
+  const std::thread::id main_thread_ = std::this_thread::get_id();
   std::atomic<WorldRank> rank_;  ///< As the launcher gives it, until MPI has started.
   std::atomic<bool> is_finalizing_{false};
   std::atomic<bool> is_ending_alone_{false};

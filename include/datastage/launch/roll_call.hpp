@@ -20,12 +20,18 @@ class RollCall {
   void poll();
   /// For the main thread. Takes in the messages that have come.
   void listen();
-  /// For any thread.
+  /// For the main thread. This rank is about to fall silent, and will say why itself.
+  void sign_off();
+
+  // For any thread:
+  [[nodiscard]] bool has_any_signed_off() const { return has_any_signed_off_; }
   [[nodiscard]] std::optional<WorldRank> silent_rank() const;
 
  private:
+  enum class News : std::uint8_t { present, silent, signed_off };
+
   [[nodiscard]] Seconds interval() const { return watchdog_.limit() / 8; }
-  void send(WorldRank receiver, WorldRank about, bool is_present);
+  void send(WorldRank receiver, WorldRank about, News news);
   void suspect(WorldRank rank);
 
   const Watchdog& watchdog_;
@@ -36,6 +42,7 @@ class RollCall {
   Clock::time_point last_call_;
   std::atomic<Clock::time_point> suspected_at_{};
   std::atomic<WorldRank> suspect_{};
+  std::atomic<bool> has_any_signed_off_{false};
 };
 
 }  // namespace datastage
