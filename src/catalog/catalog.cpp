@@ -4,127 +4,130 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include <array>
-#include <filesystem>
-
 #include "datastage/catalog/consistency.hpp"
 #include "datastage/schedule/lanes.hpp"
 #include "datastage/sink/workspace.hpp"
-#include "datastage/source/connect.hpp"
 #include "datastage/sys/pack.hpp"
+#include "datastage/walk/open_dataset.hpp"
 #include "datastage/walk/walk.hpp"
 
 namespace datastage {
 namespace {
 
-/// More would not list faster, and every walker may send names to every other.
-constexpr int most_walkers = 256;
+/// How many bytes of hard-linked entries a lane passes to the others at a time.
+constexpr std::size_t regrouped_bytes_per_turn = 512_KiB;
 
-std::string source_id(const Dataset& dataset, const Operand& operand) {
-  return dataset.source->prefix() + operand.real;
+Walkers walkers_of(Job& job) {
+  return {job.cluster(), job.threads(), [&job](const auto& work) { job.step(work); }};
 }
 
-/// As Target::copy_of. A link such as "current" stays the same source when it is retargeted.
-std::string source_names(const Dataset& dataset, const Operand& operand) {
-  const std::string typed = std::filesystem::path{locate(operand.typed).path}.lexically_normal();
-  return fmt::format("{0}{1}{2}{3}{1}", source_id(dataset, operand), '\0', dataset.source->prefix(),
-                     without_final_slashes(typed));
-}
+/// What the walk must know of the destinations. Entries are the same on all nodes, so they must suit the most
+/// open one.
+struct DestinationFacts {
+  Audience reach{Audience::Scope::nobody};
+  bool root_is_foreign = false;
+  bool is_blank = true;
 
-Digest version_1_origin(const Dataset& dataset, Links links, std::string_view listed,
-                        const std::vector<std::string>& excludes) {
-  std::string request = packed(links, listed, excludes.size());
-  for (const std::string& glob : excludes) pack(request, glob);
-  for (const Operand& operand : dataset.operands) pack(request, source_id(dataset, operand));
-  return digest_of(request);
-}
-
-/// The first ranks of every node, or of as many nodes as fit.
-Walkers choose_walkers(const Cluster& cluster) {
-  const int nodes = std::min(cluster.nodes(), most_walkers);
-  const int per_node = std::clamp(most_walkers / nodes, 1, cluster.lanes);
-  Walkers walkers;
-  for (int rank = 0; rank < cluster.world.size(); ++rank) {
-    const int node = cluster.node_of_rank[rank].value();
-    const int local_rank = cluster.lane_of_rank[rank].value();
-    if (local_rank < per_node && node < nodes) walkers.ranks.push_back(rank);
-    if (nodes > 1 && node == (cluster.node.value() + 1) % nodes && local_rank == cluster.lane.value()) {
-      walkers.confirmer = rank;
-    }
+  void add(const DestinationFacts& other) {
+    reach = either(reach, other.reach);
+    root_is_foreign |= other.root_is_foreign;
+    is_blank &= other.is_blank;
   }
-  return walkers;
+};
+
+DestinationFacts facts_of(const Target& target) {
+  const auto root = own_status(target.path);
+  const auto state_has = [&](const char* name) { return own_status(joined(target.state, name)).has_value(); };
+  return {.reach = reach_of(target),
+          .root_is_foreign = root && root->kind == Kind::directory && root->owner != geteuid(),
+          .is_blank = !root && !state_has(state_name::partial) && !state_has(state_name::salvage)};
 }
 
-/// Collective over the world. Entries are the same on all nodes, so they must suit the most open destination.
+/// Collective over the world.
+DestinationFacts facts_of_all_nodes(Job& job, const Target& target) {
+  DestinationFacts facts;
+  job.step_on_leaders([&] { facts = facts_of(target); });
+  const auto add = [](std::string& collected, std::string_view further) {
+    DestinationFacts sum;
+    DestinationFacts other;
+    Unpacker{collected}(sum);
+    Unpacker{further}(other);
+    sum.add(other);
+    collected = packed(sum);
+  };
+  Comm& world = job.cluster().world;
+  Unpacker{world.broadcast(world.merge(packed(facts), add))}(facts);
+  return facts;
+}
+
+/// Collective over the world.
 WalkRules walk_rules(Job& job, const Options& options, const Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
-  struct Facts {
-    Audience reach;
-    bool root_is_foreign = false;
-    bool is_blank = false;
-  } facts;
-  job.step([&] {
-    if (!cluster.is_leader()) return;
-    const auto root = own_status(target.path);
-    const auto has = [&](const char* name) { return own_status(joined(target.state, name)).has_value(); };
-    facts = {reach_of(target), root && root->kind == Kind::directory && root->owner != geteuid(),
-             !root && !has(state_name::partial) && !has(state_name::salvage)};
-  });
+  const DestinationFacts destinations = facts_of_all_nodes(job, target);
   WalkRules rules{.links = options.source.links,
                   .mode = options.mode,
                   .trust_holes = options.action != Action::verify,
-                  .reads_everything = options.action == Action::stage,
-                  .reach = {Audience::Scope::nobody},
-                  .finder = cluster.nodes() <= most_walkers ? static_cast<std::int16_t>(cluster.node.value())
-                                                            : Entry::no_node,
-                  .host = cluster.nodes() > 1 ? escaped(cluster.host()) : "",
-                  .copy = dataset.source->prefix().empty() ? std::optional{target.path} : std::nullopt};
-  for (const std::string& part : cluster.gather_from_leaders(packed(facts))) {
-    Unpacker{part}(facts);
-    rules.reach = either(rules.reach, facts.reach);
-    rules.root_is_foreign |= facts.root_is_foreign;
-    rules.reads_everything &= facts.is_blank;
-  }
+                  .reads_everything = options.action == Action::stage && destinations.is_blank,
+                  .reach = destinations.reach,
+                  .root_is_foreign = destinations.root_is_foreign};
+  // A small file is read by its finder, so only those walkers count as finders that every node has.
+  if (walkers_of(job).fill_own_lane()) rules.finder = static_cast<std::int16_t>(cluster.node.value());
+  if (cluster.nodes() > 1) rules.host = escaped(cluster.host());
+  if (dataset.source->is_mounted()) rules.copy = target.path;
   return rules;
 }
 
+/// Collective over the world. Returns the entries of this rank's lane. If operands overlap, the entries at
+/// one path are in one lane, but the names of a hard-linked file may not be.
 std::deque<std::string> walk_source(Job& job, const Options& options, const Dataset& dataset,
-                                    const Target& target, const Selection& selection) {
-  const Cluster& cluster = job.cluster();
-  const TreeMap map{dataset.operands, selection};
-  require_same_mounts(job, dataset, map);
-  Inspector inspector{*dataset.source, dataset.operands, map, walk_rules(job, options, dataset, target)};
-  const RunStep step = [&](const auto& work) { job.step(work); };
-  auto found =
-      walk(cluster.world, choose_walkers(cluster), step, job.threads(), inspector, dataset.operands.size());
+                                    const Target& target) {
+  require_same_mounts(job, dataset);
+  Inspector inspector{dataset, walk_rules(job, options, dataset, target)};
+  const std::size_t lanes = job.cluster().lanes;
+  const LaneOf lane_of = [&](const Entry& entry) {
+    return dataset.operands.overlap() ? lane_of_path(entry.path(), lanes) : owning_lane(entry, lanes);
+  };
+  std::deque<std::string> entries = walk(walkers_of(job), inspector, lane_of);
+
   if (inspector.warnings.count() > 0) job.inform(inspector.warnings.lines("datastage: warning: "));
   if (inspector.errors.count() > 0) job.refuse(unreadable(inspector.errors));
   if (inspector.narrowed.count() > 0 && options.action != Action::verify) {
     job.inform(narrower_warning(inspector.narrowed));
   }
-  return found;
+  return entries;
 }
 
-/// Sends each entry to its lane on this node, and from there to that lane on every node. It takes a blob at a
-/// time, so that no rank holds its entries twice.
-std::deque<std::string> spread(const Cluster& cluster, std::deque<std::string> found, std::size_t lanes) {
-  std::deque<std::string> owned;
-  for (auto turns = cluster.world.reduced(found.size(), Reduce::max); turns > 0; --turns) {
-    std::vector<std::string> by_lane(cluster.node_comm->size());
-    if (!found.empty()) {
-      for_each_entry(found.front(),
-                     [&](const Entry& entry) { by_lane[owning_lane(entry, lanes)] += entry.bytes(); });
-      found.pop_front();
+/// Collective over the world. Once overwritten entries are dropped, moves the others to their owning lanes.
+void regroup_hard_links(Job& job, Manifest& entries) {
+  Comm& node_comm = *job.cluster().node_comm;
+  const std::size_t lanes = node_comm.size();
+  const auto is_misplaced = [&](const Entry& entry) {
+    return std::cmp_not_equal(owning_lane(entry, lanes), node_comm.rank());
+  };
+  std::deque<std::string> arrived;
+  for (std::uint32_t next = 0; node_comm.any(next < entries.size());) {
+    std::vector<std::string> by_lane(lanes);
+    for (std::size_t bytes = 0; next < entries.size() && bytes < regrouped_bytes_per_turn; ++next) {
+      const Entry& entry = entries[next];
+      if (!is_misplaced(entry)) continue;
+      by_lane[owning_lane(entry, lanes)] += entry.bytes();
+      bytes += entry.bytes().size();
     }
-    std::string of_this_node;
-    for (const std::string& part : cluster.node_comm->all_to_all(std::move(by_lane))) of_this_node += part;
-    for (std::string& part : cluster.lane_comm->all_gather(of_this_node)) {
-      if (!part.empty()) owned.push_back(std::move(part));
-    }
+    arrived.push_back(concatenated(node_comm.all_to_all(std::move(by_lane))));
   }
-  return owned;
+  job.step([&] { entries.replace(is_misplaced, std::move(arrived)); });
 }
 
+/// Collective over the world. All nodes have the same entries, so the first counts for all.
+void count_files(const Cluster& cluster, const Manifest& owned, Catalog& catalog) {
+  for (std::uint32_t index = 0; index < owned.size() && cluster.is_on_first_node(); ++index) {
+    if (owned[index].kind == Kind::file) ++catalog.files;
+    if (owned.has_content(index)) catalog.bytes += owned[index].data_bytes();
+  }
+  cluster.world.add_up({&catalog.files, &catalog.bytes});
+}
+
+/// Collective over the node.
 std::vector<LaneOffer> exchange_offers(Comm& node_comm, const LaneOffer& mine) {
   std::vector<LaneOffer> offers;
   for (const std::string& part : node_comm.all_gather(packed(mine.small_bytes, mine.large_entries))) {
@@ -137,80 +140,24 @@ std::vector<LaneOffer> exchange_offers(Comm& node_comm, const LaneOffer& mine) {
 }  // namespace
 
 Dataset find_dataset(Job& job, const Options& options, const OpenSource& open) {
-  Comm& world = job.cluster().world;
-  Dataset dataset;
-  job.step([&] {
-    if (world.rank() != 0) return;
-    dataset = open_dataset(options.source, job.threads(), open);
-    refuse_clashes(dataset.operands);
-  });
-  const std::string description = world.broadcast(world.rank() == 0 ? dataset.describe() : "");
-  job.step([&] {
-    if (world.rank() != 0) dataset = join_dataset(description, open);
-  });
+  Dataset dataset = open_dataset(walkers_of(job), options.source, open, Placement::by_name);
   require_same_operands(job, options, dataset);
   return dataset;
 }
 
-Target find_target(Job& job, const Options& options, const Dataset& dataset) {
-  const Cluster& cluster = job.cluster();
-  const Operand& first = dataset.operands.front();
-  DestinationStatus seen;
-  job.step([&] { seen = look_at(options.destination, source_names(dataset, first), first); });
-  std::vector<DestinationStatus> statuses;
-  for (const std::string& part : cluster.gather_from_leaders(packed(seen))) {
-    Unpacker{part}(statuses.emplace_back());
-  }
-
-  bool inside = false;
-  try {
-    inside = goes_inside(options.form, options.destination, dataset.operands, statuses, cluster.hosts);
-  } catch (const Error& error) {
-    job.refuse(error);
-  }
-  Target target;
-  job.step([&] {
-    target = make_target(options.destination, inside, dataset.operands);
-    if (!inside && options.form == Form::guess && first.kind == Kind::directory) {
-      target.copy_of = source_names(dataset, first);
-    }
-    if (cluster.is_leader()) refuse_planted_destination(options.destination, target);
-    if (dataset.source->prefix().empty()) {
-      refuse_self_copy(target, dataset.operands, cluster.world.rank() == 0);
-    }
-  });
-  return target;
-}
-
-Catalog make_catalog(Job& job, const Options& options, Dataset& dataset, const Target& target) {
+Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset, const Target& target) {
   const Cluster& cluster = job.cluster();
   Catalog catalog;
-  for (const Operand& operand : dataset.operands) {
-    catalog.origins.push_back(digest_of(source_id(dataset, operand)));
-  }
-  catalog.version_1_origins = {
-      version_1_origin(dataset, options.source.links, dataset.listed.value_or(""), options.source.excludes),
-      version_1_origin(dataset, options.source.links, "", {})};
-  catalog.selection =
-      std::make_unique<Selection>(options.source.excludes, std::exchange(dataset.listed, std::nullopt));
-  // Entries that overwrite each other must meet in one lane, whatever their inodes.
-  const std::size_t owning_lanes = operands_overlap(dataset.operands) ? 1 : cluster.lanes;
-  std::deque<std::string> blobs =
-      spread(cluster, walk_source(job, options, dataset, target, *catalog.selection), owning_lanes);
+  std::deque<std::string> blobs = walk_source(job, options, dataset, target);
   catalog.walk_end = Clock::now();
 
   Manifest owned;
   job.step([&] {
-    malloc_trim(0);  // The names that the walk listed are freed, but lie in the arenas of its threads.
+    malloc_trim(0);  // What the walk has freed still lies in the arenas of its threads.
     owned = Manifest{std::move(blobs)};
-    for (std::uint32_t index = 0; index < owned.size() && cluster.is_on_first_node(); ++index) {
-      catalog.files += owned[index].kind == Kind::file ? 1 : 0;
-      catalog.bytes += owned.has_content(index) ? owned[index].data_bytes() : 0;
-    }
   });
-  std::array totals{catalog.files, catalog.bytes};
-  cluster.world.reduce(totals, Reduce::sum);
-  std::tie(catalog.files, catalog.bytes) = std::tuple_cat(totals);
+  if (dataset.operands.overlap()) regroup_hard_links(job, owned);
+  count_files(cluster, owned, catalog);
 
   auto offers = exchange_offers(*cluster.node_comm, make_offer(owned, catalog.bytes, cluster.lanes));
   catalog.share = make_share(std::move(owned), std::move(offers), cluster.node_comm->rank());

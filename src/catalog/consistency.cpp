@@ -3,16 +3,20 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <map>
 #include <set>
 
 #include "datastage/source/mount_table.hpp"
 #include "datastage/sys/proc.hpp"
+#include "datastage/walk/list_file.hpp"
+#include "datastage/walk/operand_lookup.hpp"
+#include "datastage/walk/tree_map.hpp"
 
 namespace datastage {
 namespace {
 
 /// Every node looks these up, so a long list must not be checked whole.
-constexpr std::size_t most_operands_compared = 16;
+constexpr std::uint32_t most_operands_compared = 16;
 
 /// What a node finds at a path.
 struct View {
@@ -38,8 +42,7 @@ View view_of(Source& source, const std::string& path) {
   view.is_shared_directory =
       status.kind == Kind::directory && !volume.is_local && !volume.is_layered && volume.image == 0;
   if (volume.is_local) {
-    view.local_identity =
-        digest_of(packed(read_attribute("/proc/sys/kernel/random/boot_id"), status.device, status.inode));
+    view.local_identity = digest_of(packed(boot_id(), status.device, status.inode));
   }
   return view;
 }
@@ -47,8 +50,8 @@ View view_of(Source& source, const std::string& path) {
 /// Two views of each operand: by the path that rank 0 found, which the walk uses, and as this rank reads it.
 std::vector<View> view_operands(const Options& options, const Dataset& dataset) {
   std::vector<View> views;
-  for (const Operand& operand :
-       std::span{dataset.operands}.first(std::min(dataset.operands.size(), most_operands_compared))) {
+  for (std::uint32_t index = 0; index < std::min(dataset.operands.size(), most_operands_compared); ++index) {
+    const Operand operand = dataset.operands[index];
     const View by_real_path = view_of(*dataset.source, operand.real);
     std::string own_path = operand.real;
     try {
@@ -56,8 +59,8 @@ std::vector<View> view_operands(const Options& options, const Dataset& dataset) 
     } catch (const Error&) {
       // A relative path needs to work in rank 0's directory only.
     }
-    views.insert(views.end(), {by_real_path,
-                               own_path == operand.real ? by_real_path : view_of(*dataset.source, own_path)});
+    views.push_back(by_real_path);
+    views.push_back(own_path == operand.real ? by_real_path : view_of(*dataset.source, own_path));
   }
   return views;
 }
@@ -75,19 +78,17 @@ std::vector<Value> from_first_rank(Comm& world, const std::vector<Value>& mine) 
 void require_same_list(Job& job, const std::string& path) {
   const Cluster& cluster = job.cluster();
   std::vector<Digest> state;
-  job.step([&] {
+  job.step_on_leaders([&] {
     const auto status = File::working_directory(Exit::usage).target_of(path);
-    if (cluster.is_leader() && status && status->kind == Kind::file) state = {state_of("", *status)};
+    if (status && status->kind == Kind::file) state = {state_of("", *status)};
   });
   const std::vector<Digest> first_state = from_first_rank(cluster.world, state);
   const bool may_differ = !state.empty() && !first_state.empty() && state != first_state;
-  if (cluster.world.reduced(may_differ ? 1 : 0, Reduce::sum) == 0) return;
+  if (!cluster.world.any(may_differ)) return;
 
   std::vector<Digest> content;
   job.step([&] {
-    if (may_differ || cluster.world.rank() == 0) {
-      content = {digest_of(File{path, O_RDONLY, Exit::usage}.read_all())};
-    }
+    if (may_differ || cluster.world.is_root()) content = {digest_of_list(path)};
   });
   const std::vector<Digest> first_content = from_first_rank(cluster.world, content);
   job.step([&] {
@@ -96,6 +97,53 @@ void require_same_list(Job& job, const std::string& path) {
                 fmt::format("the list {} differs from the one on {}; every node gets the same files",
                             quote(path), escaped(cluster.hosts.front()))};
   });
+}
+
+/// On a leader. The mount points of this node that the walk enters.
+std::set<std::string> entered_mounts(const Dataset& dataset) {
+  const MountTable table;
+  const TreeMap map{dataset.operands, dataset.selection};
+  std::set<std::string> mounts;
+  for (std::uint32_t index = 0; index < dataset.operands.size(); ++index) {
+    const Operand operand = dataset.operands[index];
+    for (const std::string& mount : table.mounts_inside(operand.real)) {
+      const std::string staged = operand.staged + std::string{below(operand.real, mount).value_or("")};
+      if (map.reaches(operand, staged, true)) mounts.insert(mount);
+    }
+  }
+  return mounts;
+}
+
+/// For each mount point, the first node that has it.
+using MountOwners = std::map<std::string, NodeId>;
+
+std::string pack_owners(const MountOwners& owners) {
+  std::string bytes;
+  for (const auto& [mount, node] : owners) pack(bytes, mount, node);
+  return bytes;
+}
+
+/// A mount point may come more than once.
+MountOwners unpack_owners(std::string_view bytes) {
+  MountOwners owners;
+  for (Unpacker unpack{bytes}; !unpack.empty();) {
+    std::string mount;
+    NodeId node;
+    unpack(mount, node);
+    NodeId& first = owners.emplace(mount, node).first->second;
+    first = std::min(first, node);
+  }
+  return owners;
+}
+
+/// Collective over the world.
+MountOwners mounts_of_all_nodes(const Cluster& cluster, const std::set<std::string>& own) {
+  MountOwners owners;
+  for (const std::string& mount : own) owners.emplace(mount, cluster.node);
+  const auto unite = [](std::string& collected, std::string_view further) {
+    collected = pack_owners(unpack_owners(collected + std::string{further}));
+  };
+  return unpack_owners(cluster.world.broadcast(cluster.world.merge(pack_owners(owners), unite)));
 }
 
 }  // namespace
@@ -124,27 +172,23 @@ void require_same_options(Job& job, const Options& options) {
 void require_same_operands(Job& job, const Options& options, const Dataset& dataset) {
   const Cluster& cluster = job.cluster();
   if (cluster.nodes() == 1) return;
-  if (options.source.files_from.value_or("-") != "-") {
-    require_same_list(job, options.source.files_from.value_or(""));
-  }
-  if (!dataset.source->prefix().empty()) return;
+  if (const auto& list = options.source.files_from; list && *list != "-") require_same_list(job, *list);
+  if (!dataset.source->is_mounted()) return;
 
   std::vector<View> views;
-  job.step([&] {
-    if (cluster.is_leader()) views = view_operands(options, dataset);
-  });
+  job.step_on_leaders([&] { views = view_operands(options, dataset); });
   const std::vector<View> first = from_first_rank(cluster.world, views);
   const auto agree = [](const View& own, const View& other) { return !own.contradicts(other); };
   const auto differing = std::ranges::mismatch(views, first, agree).in1;
-  if (cluster.world.reduced(differing == views.end() ? 0 : 1, Reduce::sum) == 0) return;
+  if (cluster.world.all(differing == views.end())) return;
 
   // If the source is changing, the nodes may only have looked at different moments.
   bool has_changed = false;
-  job.step([&] { has_changed = cluster.is_leader() && view_operands(options, dataset) != views; });
-  if (cluster.world.reduced(has_changed ? 1 : 0, Reduce::sum) > 0) return;
+  job.step_on_leaders([&] { has_changed = view_operands(options, dataset) != views; });
+  if (cluster.world.any(has_changed)) return;
   job.step([&] {
     if (differing == views.end()) return;
-    const Operand& operand = dataset.operands[(differing - views.begin()) / 2];
+    const Operand operand = dataset.operands[static_cast<std::uint32_t>(differing - views.begin()) / 2];
     throw Error{Exit::usage,
                 fmt::format("{} is not the same here as on {}; SOURCE must lie on storage that all "
                             "nodes share and have mounted",
@@ -152,46 +196,24 @@ void require_same_operands(Job& job, const Options& options, const Dataset& data
   });
 }
 
-void require_same_mounts(Job& job, const Dataset& dataset, const TreeMap& map) {
+void require_same_mounts(Job& job, const Dataset& dataset) {
   const Cluster& cluster = job.cluster();
-  if (cluster.nodes() == 1 || !dataset.source->prefix().empty()) return;
-  const auto entered_mounts = [&] {
-    const MountTable table;
-    std::set<std::string> roots;
-    for (std::uint32_t index = 0; index < dataset.operands.size(); ++index) {
-      const Operand& operand = dataset.operands[index];
-      for (const std::string& root : table.mounts_inside(operand.real)) {
-        if (map.reaches({index, operand.staged + std::string{below(operand.real, root).value_or("")}},
-                        true)) {
-          roots.insert(root);
-        }
-      }
-    }
-    return roots;
-  };
+  if (cluster.nodes() == 1 || !dataset.source->is_mounted()) return;
   std::set<std::string> own;
-  job.step([&] {
-    if (cluster.is_leader()) own = entered_mounts();
-  });
-  if (cluster.world.reduced(own.size(), Reduce::sum) == 0) return;
+  job.step_on_leaders([&] { own = entered_mounts(dataset); });
+  const MountOwners owners = mounts_of_all_nodes(cluster, own);
+  if (owners.empty()) return;
 
-  std::string packed_roots;
-  for (const std::string& root : own) pack(packed_roots, root);
-  const std::vector<std::string> by_node = cluster.gather_from_leaders(packed_roots);
-  job.step([&] {
-    for (std::size_t node = 0; node < by_node.size() && cluster.is_leader(); ++node) {
-      for (Unpacker unpack{by_node[node]}; !unpack.empty();) {
-        std::string root;
-        unpack(root);
-        if (own.contains(root)) continue;
-        // An automounter mounts it once it is entered.
-        (void)File::working_directory(Exit::source).target_of(root + "/.");
-        own = entered_mounts();
-        if (own.contains(root)) continue;
-        throw Error{Exit::source,
-                    fmt::format("{} is a mount point on {}, but nothing is mounted there on this node",
-                                quote(root), escaped(cluster.hosts[node]))};
-      }
+  job.step_on_leaders([&] {
+    for (const auto& [mount, node] : owners) {
+      if (own.contains(mount)) continue;
+      // An automounter mounts it once it is entered.
+      (void)File::working_directory(Exit::source).target_of(mount + "/.");
+      own = entered_mounts(dataset);
+      if (own.contains(mount)) continue;
+      throw Error{Exit::source,
+                  fmt::format("{} is a mount point on {}, but nothing is mounted there on this node",
+                              quote(mount), escaped(cluster.host_of(node)))};
     }
   });
 }

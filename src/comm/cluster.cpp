@@ -56,13 +56,4 @@ std::unique_ptr<Comm> Cluster::make_node_comm() const {
   return std::make_unique<Comm>(world.network(), Tag::node, std::move(members));
 }
 
-std::vector<std::string> Cluster::gather_from_leaders(std::string_view bytes) const {
-  std::vector<std::string> by_rank = world.all_gather(is_leader() ? bytes : "");
-  std::vector<std::string> by_node;
-  for (std::size_t other = 0; other < by_rank.size(); ++other) {
-    if (lane_of_rank[other] == LaneId{0}) by_node.push_back(std::move(by_rank[other]));
-  }
-  return by_node;
-}
-
 }  // namespace datastage

@@ -1,11 +1,16 @@
 #include "datastage/model/entry.hpp"
 
+#include <fmt/core.h>
+
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
 
 void Entry::append_to(std::string& out, std::string_view path, std::string_view detail,
                       std::span<const Range> data_blocks) const {
+  ensure(out.size() % alignof(Entry) == 0, "entries are aligned");
+  ensure(path.size() <= UINT16_MAX && detail.size() <= UINT16_MAX, "an entry's paths fit their 16-bit sizes");
   Entry header = *this;
   header.path_bytes = static_cast<std::uint16_t>(path.size());
   header.detail_bytes = static_cast<std::uint16_t>(detail.size());
@@ -13,6 +18,10 @@ void Entry::append_to(std::string& out, std::string_view path, std::string_view 
   pack(out, header);
   out.append(as_text(data_blocks)).append(path).append(detail);
   out.resize(round_up(out.size(), alignof(Entry)));
+}
+
+Error too_many_entries(std::uint64_t limit) {
+  return {Exit::usage, fmt::format("the source has more than {} entries; stage it in parts", limit)};
 }
 
 std::vector<Range> blocks_covering(std::span<const Range> bytes) {

@@ -5,12 +5,26 @@
 #include <numeric>
 #include <tuple>
 
+#include "datastage/sys/assert.hpp"
+
 namespace datastage {
 
-Manifest::Manifest(std::deque<std::string> blobs) : blobs_{std::move(blobs)} {
-  for (const std::string& blob : blobs_) {
-    for_each_entry(blob, [&](const Entry& entry) { entries_.push_back(&entry); });
-  }
+Manifest::Manifest(std::deque<std::string> blobs) { own(std::move(blobs)); }
+
+void Manifest::replace(const std::function<bool(const Entry&)>& leaves, std::deque<std::string> blobs) {
+  ensure(size() == owned(), "a manifest has no guests while its own entries change");
+  std::erase_if(entries_, [&](const Entry* entry) { return leaves(*entry); });
+  own(std::move(blobs));
+}
+
+void Manifest::append(std::string blob) {
+  blobs_.push_back(std::move(blob));
+  for_each_entry(blobs_.back(), [&](const Entry& entry) { entries_.push_back(&entry); });
+}
+
+void Manifest::own(std::deque<std::string> blobs) {
+  for (std::string& blob : blobs) append(std::move(blob));
+  // Of the entries at one path, that of the last operand comes first, and is the one to be kept.
   std::ranges::sort(entries_, [](const Entry* left, const Entry* right) {
     const int order = left->path().compare(right->path());
     return order != 0 ? order < 0 : left->operand > right->operand;
@@ -50,16 +64,15 @@ void Manifest::group_hard_links() {
 
 std::uint32_t Manifest::add_guests(std::string blob) {
   const std::uint32_t first = size();
-  for_each_entry(blobs_.emplace_back(std::move(blob)),
-                 [&](const Entry& entry) { entries_.push_back(&entry); });
+  append(std::move(blob));
   return first;
 }
 
 std::optional<std::uint32_t> Manifest::find(std::string_view path) const {
-  const std::span own{entries_.data(), owned()};
-  const auto found = std::ranges::lower_bound(own, path, {}, &Entry::path);
-  if (found == own.end() || (*found)->path() != path) return std::nullopt;
-  return static_cast<std::uint32_t>(found - own.begin());
+  const std::span sorted{entries_.data(), owned()};
+  const auto found = std::ranges::lower_bound(sorted, path, {}, &Entry::path);
+  if (found == sorted.end() || (*found)->path() != path) return std::nullopt;
+  return static_cast<std::uint32_t>(found - sorted.begin());
 }
 
 }  // namespace datastage

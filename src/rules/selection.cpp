@@ -4,15 +4,16 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <numeric>
 #include <span>
 
+#include "datastage/model/operand_table.hpp"
 #include "datastage/sys/path.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 constexpr std::string_view any_depth = "**";
 
 std::vector<std::string> names_in(std::string_view path) {
@@ -32,7 +33,8 @@ bool names_match(std::span<const std::string> patterns, std::span<const std::str
   std::size_t retried_name = 0;
   while (name < names.size()) {
     if (pattern < patterns.size() && patterns[pattern] == any_depth) {
-      if (++pattern == patterns.size()) return true;
+      ++pattern;
+      if (pattern == patterns.size()) return true;
       after_wildcard = pattern;
       retried_name = name;
     } else if (pattern < patterns.size() && fnmatch(patterns[pattern].c_str(), names[name].c_str(), 0) == 0) {
@@ -40,7 +42,8 @@ bool names_match(std::span<const std::string> patterns, std::span<const std::str
       ++name;
     } else if (after_wildcard) {
       pattern = *after_wildcard;
-      name = ++retried_name;
+      ++retried_name;
+      name = retried_name;
     } else {
       return false;
     }
@@ -61,27 +64,15 @@ void check_glob(std::string_view glob) {
   }
 }
 
-std::vector<std::string_view> listed_names(std::string_view list) {
-  if (list.find(nul) != std::string_view::npos) return split(list, nul);
-  if (list.starts_with(byte_order_mark)) list.remove_prefix(byte_order_mark.size());
-  std::vector<std::string_view> names = split(list, "\r\n");
-  std::ranges::transform(names, names.begin(), trimmed);
-  std::erase(names, "");
-  return names;
-}
-
-Selection::Selection(const std::vector<std::string>& exclude_globs, std::optional<std::string> listed)
-    : list_{std::move(listed)} {
+Selection::Selection(const std::vector<std::string>& exclude_globs) {
   for (const std::string& typed : exclude_globs) {
     const std::string_view text = trimmed(typed);
     std::vector<std::string> names = names_in(text);
     if (names.empty()) continue;
-    if (!text.starts_with('/') && !text.starts_with("./")) names.emplace(names.begin(), any_depth);
+    const bool is_anchored = text.starts_with('/') || text.starts_with("./");
+    if (!is_anchored) names.emplace(names.begin(), any_depth);
     globs_.push_back({std::string{text}, std::move(names)});
   }
-  if (list_) sorted_ = split(*list_, nul);
-  std::ranges::sort(sorted_);
-  if (list_ && std::ranges::binary_search(sorted_, "/")) list_.reset();  // The operand itself is listed.
 }
 
 bool Selection::excludes(const Operand& operand, std::string_view path, bool is_directory) const {
@@ -96,30 +87,73 @@ bool Selection::excludes(const Operand& operand, std::string_view path, bool is_
   });
 }
 
+void Selection::set_list(PathList listed) {
+  has_list_ = true;
+  listed_ = std::move(listed);
+  sorted_.resize(listed_.size());
+  std::iota(sorted_.begin(), sorted_.end(), 0);
+  const auto key = [&](std::uint32_t index) {
+    return std::pair{listed_.parent_id(index), listed_.name(index)};
+  };
+  std::ranges::sort(sorted_, {}, key);
+  const auto duplicates = std::ranges::unique(sorted_, {}, key);
+  sorted_.erase(duplicates.begin(), duplicates.end());
+}
+
+void Selection::drop_list() {
+  has_list_ = true;
+  listed_ = PathList{};
+  sorted_ = std::vector<std::uint32_t>{};
+}
+
+void Selection::require_list() const {
+  if (sorted_.empty()) throw ListNotHeld{};
+}
+
+std::span<const std::uint32_t> Selection::children_of(std::string_view parent) const {
+  const auto known = listed_.parent_ids().find(parent);
+  if (known == listed_.parent_ids().end()) return {};
+  const auto parent_id = [&](std::uint32_t index) { return listed_.parent_id(index); };
+  return std::ranges::equal_range(sorted_, known->second, {}, parent_id);
+}
+
+bool Selection::is_listed(std::string_view path) const {
+  const SplitPath parts = split_path(path);
+  const auto name = [&](std::uint32_t index) { return listed_.name(index); };
+  return std::ranges::binary_search(children_of(parts.parent), parts.name, {}, name);
+}
+
 bool Selection::covers(std::string_view path) const {
-  for (; list_ && !path.empty(); path = parent_of(path)) {
-    if (std::ranges::binary_search(sorted_, path)) return true;
+  if (!has_list_) return true;
+  require_list();
+  for (; !path.empty(); path = parent_of(path)) {
+    if (is_listed(path)) return true;
   }
-  return !list_;
+  return false;
 }
 
-std::vector<std::string_view> Selection::listed_in(std::string_view directory) const {
-  const std::string prefix = joined(directory, "");
-  std::vector<std::string_view> names;
-  for (auto at = std::ranges::lower_bound(sorted_, prefix); at != sorted_.end() && at->starts_with(prefix);
-       ++at) {
-    const std::string_view rest = at->substr(prefix.size());
-    names.push_back(rest.substr(0, rest.find('/')));
-  }
-  std::ranges::sort(names);
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  return names;
-}
-
-bool Selection::leads_to_choice(std::string_view path) const {
+bool Selection::leads_to_covered(std::string_view path) const {
+  if (covers(path)) return true;
   const std::string prefix = joined(path, "");
-  const auto inside = std::ranges::lower_bound(sorted_, prefix);
-  return covers(path) || (inside != sorted_.end() && inside->starts_with(prefix));
+  const auto inside = listed_.parent_ids().lower_bound(prefix);
+  return inside != listed_.parent_ids().end() && inside->first.starts_with(prefix);
+}
+
+void Selection::for_each_listed_in(std::string_view directory,
+                                   const std::function<void(std::string_view, bool)>& visit) const {
+  require_list();
+  const std::string prefix = joined(directory, "");
+  for (const std::uint32_t index : children_of(prefix)) visit(listed_.name(index), true);
+
+  // The parents at and below one subdirectory are neighbours in their sorted order.
+  const PathList::ParentIds& parents = listed_.parent_ids();
+  std::string_view previous;
+  for (auto at = parents.upper_bound(prefix); at != parents.end() && at->first.starts_with(prefix); ++at) {
+    const std::string_view parent = at->first;
+    const std::string_view subdirectory = parent.substr(0, parent.find('/', prefix.size()));
+    if (subdirectory != previous && !is_listed(subdirectory)) visit(name_of(subdirectory), false);
+    previous = subdirectory;
+  }
 }
 
 }  // namespace datastage

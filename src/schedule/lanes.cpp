@@ -39,8 +39,10 @@ void deal_stripes(Share& share, std::vector<std::uint64_t> loads, std::size_t la
 
 }  // namespace
 
+std::size_t lane_of_path(std::string_view path, std::size_t lanes) { return digest_of(path) % lanes; }
+
 std::size_t owning_lane(const Entry& entry, std::size_t lanes) {
-  return (entry.link_group != 0 ? entry.link_group >> 1U : digest_of(entry.path())) % lanes;
+  return entry.link_group != 0 ? (entry.link_group >> 1U) % lanes : lane_of_path(entry.path(), lanes);
 }
 
 LaneOffer make_offer(const Manifest& owned, std::uint64_t dataset_bytes, std::size_t lanes) {

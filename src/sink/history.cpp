@@ -8,7 +8,7 @@ constexpr std::size_t most_operands_with_records = 16;
 
 }  // namespace
 
-History::History(const Workspace& workspace, const std::vector<Operand>& operands, std::size_t lane,
+History::History(const Workspace& workspace, const OperandTable& operands, std::size_t lane,
                  std::size_t lanes)
     : lane_{lane}, lanes_{lanes} {
   if (const File& state = workspace.state()) {
@@ -20,14 +20,15 @@ History::History(const Workspace& workspace, const std::vector<Operand>& operand
   // "a DIR" and "a b DIR" both write DIR/a, but they are different trees with different records.
   const Target& target = workspace.target();
   const std::string parent{parent_of(target.path)};
-  add_records_of_other_tree(state_inside(parent), "", target.path.substr(parent.size()));
-  for (const std::string& state : {state_inside(target.path), state_of(target.path)}) {
+  add_records_of_other_tree(state_directory_inside(parent), "", target.path.substr(parent.size()));
+  for (const std::string& state : {state_directory_inside(target.path), state_directory_of(target.path)}) {
     if (state != target.state) add_records_of_other_tree(state, "", "");
   }
   if (operands.size() > most_operands_with_records) return;
-  for (const Operand& operand : operands) {
+  for (std::uint32_t index = 0; index < operands.size(); ++index) {
+    const Operand operand = operands[index];
     if (!operand.staged.empty()) {
-      add_records_of_other_tree(state_of(target.path + operand.staged), operand.staged, "");
+      add_records_of_other_tree(state_directory_of(target.path + operand.staged), operand.staged, "");
     }
   }
 }
@@ -59,7 +60,7 @@ bool History::for_each_row(const VisitRow& visit) const {
             visit(row, record.added_prefix + std::string{*rest});
           }
         });
-    intact &= is_whole || !is_own;
+    if (is_own && !is_whole) intact = false;
   }
   return intact;
 }

@@ -46,23 +46,22 @@ bool has_room_beside(const std::string& path) {
   const File anywhere = File::working_directory(Exit::destination);
   const std::int64_t result = anywhere.attempt(
       "look up", parent, [&](int at) { return faccessat(at, parent.c_str(), W_OK, AT_EACCESS); });
-  return result != -EACCES && result != -EPERM && result != -EROFS &&
-         anywhere.checked(result, "look up", parent) == 0;
+  if (result == -EACCES || result == -EPERM || result == -EROFS) return false;
+  anywhere.checked(result, "look up", parent);
+  return true;
 }
 
 bool is_same_entry(const std::optional<Status>& left, const std::optional<Status>& right) {
   return left && right && left->is_same_file(*right);
 }
 
-/// Root may own the directories that a site provides.
-bool is_trusted(uid_t owner) { return owner == geteuid() || owner == 0; }
-
 /// A source may lie inside its copy, as in "data/. .", unless it holds a "data" too, which would replace it.
 bool lands_on_source(const std::string& copy, const Operand& operand) {
   const auto rest = below(copy, operand.real);
   if (!rest) return false;
-  return operand.kind != Kind::directory ||
-         own_status(operand.real + std::string{rest->substr(0, rest->find('/', 1))});
+  if (operand.kind != Kind::directory) return true;
+  const std::string_view first_name = rest->substr(0, rest->find('/', 1));
+  return own_status(operand.real + std::string{first_name}).has_value();
 }
 
 /// Whether `copy` is the operand, or lies in it, under another path: by a hard link or a bind mount, or as
@@ -91,12 +90,14 @@ std::optional<Status> own_status(std::string_view path) try {
   return std::nullopt;
 }
 
-std::string state_inside(const std::string& path) {
+bool is_trusted_owner(uid_t owner) { return owner == geteuid() || owner == 0; }
+
+std::string state_directory_inside(const std::string& path) {
   return joined(path, fmt::format(".datastage-{}", geteuid()));
 }
 
-std::string state_of(const std::string& path) {
-  if (!has_room_beside(path)) return state_inside(path);
+std::string state_directory_of(const std::string& path) {
+  if (!has_room_beside(path)) return state_directory_inside(path);
   const std::string_view name = name_of(path);
   const auto hidden_name = [&](std::size_t added_bytes) {
     const std::string stem =
@@ -107,30 +108,33 @@ std::string state_of(const std::string& path) {
   const std::string common = hidden_name(16);
   const std::string personal = fmt::format("{}-{}", hidden_name(32), geteuid());
   const auto status = own_status(common);
-  return open_own_state(personal) || (status && status->owner != geteuid()) ? personal : common;
+  const bool is_common_taken = status && status->owner != geteuid();
+  if (open_own_state(personal) || is_common_taken) return personal;
+  return common;
 }
 
 DestinationStatus look_at(const std::string& destination, const std::string& source_names,
                           const Operand& first_operand) {
   const std::string path = real_destination(destination);
   const auto status = target_of(path);
-  DestinationStatus seen{.exists = status.has_value(), .is_directory = is_directory(status)};
-  if (const File state = open_own_state(state_of(path)); state && state.status_of(state_name::copy_of)) {
+  DestinationStatus found{.exists = status.has_value(), .is_directory = is_directory(status)};
+  if (const File state = open_own_state(state_directory_of(path));
+      state && state.status_of(state_name::copy_of)) {
     const std::string recorded = File{state, state_name::copy_of, O_RDONLY | O_NONBLOCK}.read_all();
     const auto names = split(source_names, nul);
-    seen.recorded_as_copy = std::ranges::find_first_of(names, split(recorded, nul)) != names.end();
+    found.recorded_as_copy = std::ranges::find_first_of(names, split(recorded, nul)) != names.end();
   }
-  if (const File state = open_own_state(state_of(path + first_operand.name))) {
-    seen.recorded_as_directory = state.status_of(state_name::record) || state.status_of(state_name::pending);
+  if (const File state = open_own_state(state_directory_of(path + first_operand.name))) {
+    found.recorded_as_directory = state.status_of(state_name::record) || state.status_of(state_name::pending);
   }
-  return seen;
+  return found;
 }
 
 Audience reach_of(const Target& target) {
   Audience reach;
   for (std::string_view above = parent_of(target.path); !above.empty(); above = parent_of(above)) {
     const auto status = own_status(above);
-    if (!status || !is_trusted(status->owner)) continue;
+    if (!status || !is_trusted_owner(status->owner)) continue;
     // With an ACL, the group's bits may let in users of any group.
     const bool has_acl = !File::working_directory(Exit::destination).acl_of(std::string{above}).empty();
     reach = reach.possibly_past({status->mode, has_acl ? any_group : status->group});
@@ -141,8 +145,9 @@ Audience reach_of(const Target& target) {
 void refuse_planted_destination(const std::string& destination, const Target& target) {
   for (const std::string& path : {real_destination(destination), target.path}) {
     const auto status = own_status(path);
-    if (!is_directory(status) || is_trusted(status.value_or(Status{}).owner)) continue;
-    if ((target_of(joined(parent_of(path), "")).value_or(Status{}).mode & S_IWOTH) == 0) continue;
+    if (!is_directory(status) || is_trusted_owner(status.value_or(Status{}).owner)) continue;
+    const Status parent = target_of(joined(parent_of(path), "")).value_or(Status{});
+    if ((parent.mode & S_IWOTH) == 0) continue;
     throw Error{Exit::usage,
                 fmt::format("{} belongs to another user, who could read or change the copy; stage "
                             "to a directory of your own",
@@ -150,26 +155,28 @@ void refuse_planted_destination(const std::string& destination, const Target& ta
   }
 }
 
-Target make_target(const std::string& destination, bool inside, const std::vector<Operand>& operands) {
+Target make_target(const std::string& destination, bool inside, const Operand& first_operand,
+                   std::size_t operand_count) {
   Target target{real_destination(destination), destination};
-  if (const std::string& name = operands.front().name; inside && operands.size() == 1 && !name.empty()) {
-    target = {joined(target.path, name.substr(1)), joined(destination, name.substr(1))};
+  if (operand_count > 1) {
+    target.state = state_directory_inside(target.path);
+    return target;
   }
-  target.state = operands.size() > 1 ? state_inside(target.path) : state_of(target.path);
+  if (inside) {
+    target.path = extended(target.path, first_operand.name);
+    target.shown = extended(target.shown, first_operand.name);
+  }
+  target.state = state_directory_of(target.path);
   return target;
 }
 
-void refuse_self_copy(const Target& target, const std::vector<Operand>& operands, bool thorough) {
-  for (const Operand& operand : operands) {
-    if (below(target.state, operand.real)) {
-      throw Error{Exit::usage, fmt::format("{} lies in {}, where datastage keeps and removes its own files",
-                                           quote(operand.typed), quote(target.state))};
-    }
-    const std::string copy = target.path + operand.staged;
-    if (!below(operand.real, copy) && !lands_on_source(copy, operand) &&
-        !(thorough && is_alias(copy, operand))) {
-      continue;
-    }
+void refuse_self_copy(const Target& target, const Operand& operand, bool thorough) {
+  if (below(target.state, operand.real)) {
+    throw Error{Exit::usage, fmt::format("{} lies in {}, where datastage keeps and removes its own files",
+                                         quote(operand.typed), quote(target.state))};
+  }
+  const std::string copy = target.path + operand.staged;
+  if (below(operand.real, copy) || lands_on_source(copy, operand) || (thorough && is_alias(copy, operand))) {
     throw Error{Exit::usage, fmt::format("cannot copy {} onto or into itself, {}", quote(operand.typed),
                                          quote(target.shown_path(operand.staged)))};
   }

@@ -14,6 +14,10 @@ Location locate(const std::string& operand) {
   return {uri.prefix(), uri.path};
 }
 
+std::string prefix_of(std::string_view operand) {
+  return is_daos_uri(operand) ? parse_daos_uri(operand).prefix() : "";
+}
+
 std::optional<std::string> misread_path(const std::string& typed) {
   const std::string first = typed.substr(0, typed.find('/'));
   const bool starts_with_home = first == "~" || (first.starts_with('~') && first != typed);

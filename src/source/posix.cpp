@@ -40,6 +40,7 @@ class PosixFile final : public SourceFile {
 class PosixSource final : public Source {
  public:
   [[nodiscard]] std::string prefix() const override { return {}; }
+  [[nodiscard]] bool is_mounted() const override { return true; }
   std::string ticket() override { return {}; }
 
   Status status(const std::string& path) override { return status_from(path, Attributes::fresh); }

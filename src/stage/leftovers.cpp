@@ -19,21 +19,11 @@ void Leftovers::add_candidate(const Row& row, std::string_view path) {
 }
 
 void Leftovers::check_candidates() {
-  // A source may lie inside its copy, and is then the user's, whoever wrote it.
-  const Target& target = store_.workspace().target();
-  std::vector<std::string_view> sources;
-  for (const Operand& operand : workload_.dataset.operands) {
-    const auto inside = below(target.path, operand.real);
-    if (inside && workload_.dataset.source->prefix().empty()) sources.push_back(*inside);
-  }
-
   std::ranges::stable_sort(leftovers_, {}, &Leftover::path);
   const auto check = [&](std::uint32_t index, TreeCursor& published) {
     Leftover& leftover = leftovers_[index];
-    const auto holds_it = [&](std::string_view source) { return below(source, leftover.path).has_value(); };
     const bool holds_the_operands = leftover.path.empty() && workload_.dataset.operands.size() > 1;
-    leftover.is_gone =
-        holds_the_operands || std::ranges::any_of(sources, holds_it) || !leftover.check(published);
+    leftover.is_gone = holds_the_operands || !leftover.check(published);
   };
   store_.for_each(leftovers_.size(), check);
   std::erase_if(leftovers_, std::mem_fn(&Leftover::is_gone));

@@ -76,12 +76,13 @@ Row NextRecord::row_of(std::uint32_t index) const {
   // Linking two of the user's own files, which have proved equal, does not make either of them datastage's.
   const bool is_only_relinked = found.mismatch == Mismatch::hard_link && !store_.states.is_rebuilt(first);
   const bool is_written = found.is_written || (store_.states.is_rebuilt(index) && !is_only_relinked);
-  const bool is_merged = workload_.dataset.operands[entry.operand].is_merged();
+  const Operand operand = workload_.dataset.operands.of(entry);
+  const bool is_merged = operand.is_merged();
   return {
       .size = entry.size,
       .version = entry.version,
       .content = contents_[first],
-      .origin = workload_.catalog.origins[entry.operand],
+      .origin = workload_.dataset.origin_of(operand),
       .mtime_seconds = entry.mtime_seconds,
       .mtime_nanoseconds = entry.mtime_nanoseconds,
       .kind = entry.kind,

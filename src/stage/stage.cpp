@@ -49,7 +49,7 @@ void stage_workload(Engine& engine, Workload& workload, Exchange& exchange) {
   Store store{job.threads(), workload.workspace, catalog.share};
   Leftovers leftovers{job, workload, store, options.removal};
   const History history = survey(job, options, workload.dataset, store, leftovers);
-  catalog.selection.reset();  // A list can be as large as the manifest, and the buffers come next.
+  workload.dataset.drop_list();  // The buffers come next.
   exchange.fit(catalog.share);
   const std::uint64_t buffer_bytes = std::min(exchange.pool_bytes(), catalog.bytes / cluster.lanes);
   const bool must_remove_first = check_room(job, store, leftovers.removable_early(), buffer_bytes);

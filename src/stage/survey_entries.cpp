@@ -110,7 +110,7 @@ class EntrySurvey {
       throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
                                            store_.shown(entry.path()))};
     }
-    if (entry.kind != Kind::link || status.kind == Kind::link || !dataset_.source->prefix().empty()) {
+    if (entry.kind != Kind::link || status.kind == Kind::link || !dataset_.source->is_mounted()) {
       return;
     }
     const std::string link = source_path(dataset_.operands, entry);
@@ -187,6 +187,7 @@ void survey_entries(Job& job, const Options& options, const Dataset& dataset, co
     }
   });
 
+  leftovers.spare_sources();
   job.step([&] {
     store.for_each_owned(std::bind_front(&EntrySurvey::judge, &survey));
     leftovers.check_candidates();

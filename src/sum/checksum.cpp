@@ -8,23 +8,18 @@
 
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/handle.hpp"
-#include "datastage/sys/xxhash.hpp"
+#include "datastage/sys/hasher.hpp"
 
 namespace datastage {
 namespace {
 
 class Xxh3Checksum final : public Checksum {
  public:
-  Xxh3Checksum() {
-    if (XXH3_64bits_reset(state_.get()) != XXH_OK) throw std::bad_alloc{};
-  }
-  void add(std::span<const std::byte> bytes) override {
-    XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
-  }
-  std::string hex() override { return fmt::format("{:016x}", XXH3_64bits_digest(state_.get())); }
+  void add(std::span<const std::byte> bytes) override { hasher_.add(bytes); }
+  std::string hex() override { return fmt::format("{:016x}", hasher_.digest()); }
 
  private:
-  Handle<XXH3_state_t, XXH3_freeState> state_{XXH3_createState()};
+  Hasher hasher_;
 };
 
 class Md5Checksum final : public Checksum {

@@ -6,13 +6,14 @@
 
 #include "datastage/model/manifest.hpp"
 #include "datastage/sys/mapping.hpp"
+#include "datastage/walk/open_dataset.hpp"
 #include "datastage/walk/walk.hpp"
 
 namespace datastage {
 namespace {
 
 constexpr std::uint64_t summed_bytes = 1_GiB;
-constexpr std::size_t names_per_batch = 65536;
+constexpr std::size_t names_per_flush = 65536;
 
 /// Up to a GiB of a file.
 struct SummedPart {
@@ -53,7 +54,7 @@ class Summer {
     const auto parts = first == index ? queue_parts(file) : hard_linked_.at(first);
     if (entry.link_group != 0) hard_linked_.emplace(first, parts);
     names_.push_back({typed_path(dataset_.operands, entry), parts});
-    if (names_.size() >= names_per_batch) flush();
+    if (names_.size() >= names_per_flush) flush();
   }
 
   void flush() {
@@ -111,17 +112,11 @@ class Summer {
 
 void print_sums(const SumOptions& options) {
   ThreadPool threads{options.threads};
-  Dataset dataset = open_dataset(options.source, threads, open_source);
-  // Operands are not merged here, so each gets a place of its own, which also sorts them as they were typed.
-  for (std::size_t index = 0; index < dataset.operands.size(); ++index) {
-    dataset.operands[index].staged = fmt::format("/{:010}", index);
-  }
-  const Selection selection{options.source.excludes, std::move(dataset.listed)};
-  const TreeMap map{dataset.operands, selection};
-  Inspector inspector{*dataset.source, dataset.operands, map, {.links = options.source.links}};
-  const Manifest entries{walk(
-      *solo_comm(), {.ranks = {0}}, [](const auto& work) { work(); }, threads, inspector,
-      dataset.operands.size())};
+  const Cluster cluster{solo_network(), Layout{.hosts = {""}, .node_of_rank = {NodeId{0}}}};
+  const Walkers walkers{cluster, threads, [](const auto& work) { work(); }};
+  const Dataset dataset = open_dataset(walkers, options.source, open_source, Placement::apart);
+  Inspector inspector{dataset, {.links = options.source.links}};
+  const Manifest entries{walk(walkers, inspector, [](const Entry& /*entry*/) { return 0; })};
   if (inspector.warnings.count() > 0) say(inspector.warnings.lines("datastage-sum: warning: "));
 
   Summer summer{options, dataset, threads, inspector.errors};

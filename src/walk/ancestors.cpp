@@ -16,19 +16,20 @@ Permissions effective_permissions(Source& source, const std::string& path, const
   return {is_private ? status.mode : mode_within_acl(status.mode, source.acl(path)), status.group};
 }
 
-Ancestors AncestorCache::to(std::string_view path) {
+Ancestors AncestorCache::of(std::string_view path) {
   if (without_final_slashes(path).empty()) {
     return {source_.enforces_modes() ? Audience{} : Audience{Audience::Scope::nobody}};
   }
   const std::string directory{parent_of(path).empty() ? "/" : parent_of(path)};
   if (const std::lock_guard lock{mutex_}; inside_.contains(directory)) return inside_.at(directory);
 
-  const Ancestors outside = to(directory);
+  const Ancestors outside = of(directory);
   const Status status = source_.status(directory);
-  const Ancestors way{outside.audience.surely_past(effective_permissions(source_, directory, status)),
-                      outside.ancestry_inside(status)};
+  const Ancestors inside{outside.audience.surely_past(effective_permissions(source_, directory, status)),
+                         outside.ancestry_inside(status)};
   const std::lock_guard lock{mutex_};
-  return inside_[directory] = way;
+  inside_.emplace(directory, inside);
+  return inside;
 }
 
 }  // namespace datastage

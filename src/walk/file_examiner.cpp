@@ -58,7 +58,9 @@ std::vector<Range> FileExaminer::examine(const std::string& path, const Status& 
   if (status.names > 1) {
     // Layers number their inodes independently, and then only a real ctime tells two files apart.
     const bool may_collide = !entry.version.is_evidence() && !volume.is_local;
-    entry.link_group = (link_group(path, status) ^ (may_collide ? digest_content(path, status) : 0)) | 1U;
+    const Digest content = may_collide ? digest_content(path, status) : 0;
+    const Digest group = link_group(path, status) ^ content;
+    entry.link_group = group | 1U;  // 0 stands for a file with one name.
   }
   return data;
 }

@@ -21,106 +21,113 @@ bool may_give_to(gid_t group) { return geteuid() == 0 || group == getegid() || g
 
 }  // namespace
 
-Inspector::Inspector(Source& source, const std::vector<Operand>& operands, const TreeMap& map,
-                     WalkRules rules)
-    : source_{source},
-      operands_{operands},
-      map_{map},
-      rules_{std::move(rules)},
-      operands_overlap_{operands_overlap(operands)} {}
+Inspector::Inspector(const Dataset& dataset, WalkRules rules)
+    : dataset_{dataset},
+      source_{*dataset.source},
+      map_{dataset.operands, dataset.selection},
+      rules_{std::move(rules)} {}
 
-void Inspector::noting_errors(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    if (error.status() != Exit::source) throw;
-    errors.add((rules_.host.empty() ? "" : rules_.host + ": ") + error.what());
-  }
+bool Inspector::noting_errors(const std::function<void()>& work) try {
+  work();
+  return true;
+} catch (const Error& error) {
+  if (error.status() != Exit::source) throw;
+  errors.add((rules_.host.empty() ? "" : rules_.host + ": ") + error.what());
+  return false;
 }
 
-void Inspector::inspect_operand(std::uint32_t operand, Discoveries& out) {
-  WalkPath root{.operand = operand, .staged = operands_[operand].staged, .reach = rules_.reach};
-  if (map_.excludes(root, operands_[operand].kind == Kind::directory)) return;
+void Inspector::inspect_operand(Operand operand, Discoveries& out) {
+  if (map_.excludes(operand, operand.staged, operand.kind == Kind::directory)) return;
+  WalkPath root{
+      .staged = operand.staged, .is_covered = !dataset_.selection.has_list(), .reach = rules_.reach};
+  root.operand = std::make_shared<const Operand>(std::move(operand));
   noting_errors([&] {
-    const std::string& path = operands_[operand].real;
-    const Status status = source_.status(path);
-    root.way = ancestors_.to(path);
-    add(root, status, out, status.kind == Kind::link ? source_.read_link(path) : "");
+    const std::string real_path = root.real_path();
+    const Status status = source_.status(real_path);
+    root.ancestors = ancestors_.of(real_path);
+    const std::string link_text = status.kind == Kind::link ? source_.read_link(real_path) : "";
+    add(std::move(root), status, out, link_text);
   });
 }
 
-Listing Inspector::list(const WalkPath& folder, const std::function<void(std::string_view)>& visit) {
-  if (!map_.is_chosen(folder)) {
-    std::ranges::for_each(map_.listed_in(folder), visit);
+Listing Inspector::list(const WalkPath& directory, const VisitName& visit) {
+  const Operand& operand = *directory.operand;
+  if (!directory.is_covered) {
+    dataset_.selection.for_each_listed_in(operand.within(directory.staged), visit);
     return {.is_empty = false};
   }
   Listing listing;
-  try {
-    source_.list(map_.real_path(folder), [&](std::string_view name) {
-      listing.is_empty = false;
-      if (map_.excludes({folder.operand, joined(folder.staged, name)}, false)) return;
-      listing.chosen_names += digest_of(name);
-      visit(name);
-    });
-  } catch (const Error&) {
+  const auto add_name = [&](std::string_view name) {
     listing.is_empty = false;
-    noting_errors([] { throw; });
-  }
+    if (map_.excludes(operand, joined(directory.staged, name), false)) return;
+    listing.names += digest_of(name);
+    visit(name, true);
+  };
+  const bool is_readable = noting_errors([&] { source_.list(directory.real_path(), add_name); });
+  if (!is_readable) listing.is_empty = false;
   return listing;
 }
 
-void Inspector::confirm_empty(const WalkPath& folder, std::string_view other_host) {
-  if (list(folder, [](std::string_view /*name*/) {}).chosen_names == 0) return;
-  errors.add(fmt::format("{}: {} is empty, but it is not on {}; is a mount missing?", other_host,
-                         quote(location_of(folder)), rules_.host));
+Digest Inspector::current_names(const WalkPath& directory) {
+  return list(directory, [](std::string_view /*name*/, bool /*is_covered*/) {}).names;
 }
 
-bool Inspector::has_changed(const Directory& folder, const Listing& listing) {
-  if (!map_.is_chosen(folder.spot)) return false;
-  const auto status = source_.status_if_present(map_.real_path(folder.spot));
+void Inspector::confirm_empty(const WalkPath& directory, std::string_view other_host) {
+  if (current_names(directory) == 0) return;
+  errors.add(fmt::format("{}: {} is empty, but it is not on {}; is a mount missing?", other_host,
+                         quote(location_of(directory)), rules_.host));
+}
+
+bool Inspector::has_changed(const Directory& directory, const Listing& listing) {
+  if (!directory.path.is_covered) return false;
+  const auto status = source_.status_if_present(directory.path.real_path());
   if (!status || status->kind != Kind::directory) return true;
-  if (state_of(location_of(folder.spot), *status) == folder.state) return false;
-  return list(folder.spot, [](std::string_view /*name*/) {}).chosen_names != listing.chosen_names;
+  if (state_of(location_of(directory.path), *status) == directory.state) return false;
+  return current_names(directory.path) != listing.names;
 }
 
 // An NFS client trusts its cached names for as long as it trusts the directory's attributes.
-void Inspector::refresh(const WalkPath& folder) {
-  if (!rules_.reads_everything) noting_errors([&] { (void)source_.status(map_.real_path(folder)); });
+void Inspector::refresh(const WalkPath& directory) {
+  if (!rules_.reads_everything) noting_errors([&] { (void)source_.status(directory.real_path()); });
 }
 
-void Inspector::inspect(const WalkPath& folder, std::string_view name, Discoveries& out) {
-  WalkPath spot = folder;
-  spot.staged = joined(folder.staged, name);
-  if (!map_.is_chosen(folder) && map_.excludes(spot, false)) return;
+void Inspector::inspect(const WalkPath& directory, std::string_view name, bool is_covered, Discoveries& out) {
+  WalkPath path = directory;
+  path.staged = joined(directory.staged, name);
+  path.is_covered = is_covered;
+  // list() has applied --exclude to the names of a covered directory.
+  if (!directory.is_covered && map_.excludes(*path.operand, path.staged, false)) return;
   noting_errors([&] {
-    const std::string path = map_.real_path(spot);
-    if (spot.staged.size() > longest_path) throw io_error(Exit::source, "stage", path, ENAMETOOLONG);
-    const Status status = status_of(path);
-    if (status.kind == Kind::link) return inspect_link(folder, std::move(spot), status, out);
-    if (status.kind != Kind::directory || !map_.excludes(spot, true)) add(std::move(spot), status, out);
+    const std::string real_path = path.real_path();
+    if (path.staged.size() > longest_path) throw io_error(Exit::source, "stage", real_path, ENAMETOOLONG);
+    const Status status = status_of(real_path);
+    if (status.kind == Kind::link) return inspect_link(directory, std::move(path), status, out);
+    if (status.kind == Kind::directory && map_.excludes(*path.operand, path.staged, true)) return;
+    add(std::move(path), status, out);
   });
 }
 
-Status Inspector::status_of(const std::string& path) {
-  if (!rules_.reads_everything) return source_.status(path);
-  const Status status = source_.quick_status(path);
+Status Inspector::status_of(const std::string& real_path) {
+  if (!rules_.reads_everything) return source_.status(real_path);
+  const Status status = source_.quick_status(real_path);
   const bool will_be_read = status.kind == Kind::file && !may_be_sparse(status);
-  return will_be_read ? status : source_.status(path);
+  return will_be_read ? status : source_.status(real_path);
 }
 
-void Inspector::inspect_link(const WalkPath& folder, WalkPath link, const Status& status, Discoveries& out) {
-  const std::string path = map_.real_path(link);
-  const std::string text = source_.read_link(path);
-  const Links rule = map_.is_chosen(link) ? rules_.links : Links::follow_all;
+void Inspector::inspect_link(const WalkPath& directory, WalkPath link, const Status& status,
+                             Discoveries& out) {
+  const std::string real_path = link.real_path();
+  const std::string text = source_.read_link(real_path);
+  const Links rule = link.is_covered ? rules_.links : Links::follow_all;
   if (rule == Links::keep_all) return add(std::move(link), status, out, text);
-  if (rule == Links::follow_outward && belongs_to_a_root_tree(source_, map_.operand(link), text)) {
+  if (rule == Links::follow_outward && belongs_to_a_root_tree(*link.operand, text)) {
     return add(std::move(link), status, out, text);
   }
 
-  const std::string shown = fmt::format("link {} -> {}", quote(source_.prefix() + path), quote(text));
-  const Resolved target = resolve(source_, parent_of(path), text);
+  const std::string shown = fmt::format("link {} -> {}", quote(location_of(link)), quote(text));
+  const Resolved target = resolve(source_, parent_of(real_path), text);
   if (rule == Links::follow_outward) {
-    if (const auto kept = text_to_keep(source_, map_, folder, text, target)) {
+    if (const auto kept = text_to_keep(source_, map_, directory, text, target)) {
       if (!target.status) warnings.add("keeping the dangling " + shown);
       return add(std::move(link), status, out, *kept);
     }
@@ -129,68 +136,90 @@ void Inspector::inspect_link(const WalkPath& folder, WalkPath link, const Status
     throw Error{Exit::source,
                 "cannot follow the dangling " + shown + "; -P keeps it, and --exclude leaves it out"};
   }
-  if (target.status->kind == Kind::directory && map_.excludes(link, true)) return;
+  if (target.status->kind == Kind::directory && map_.excludes(*link.operand, link.staged, true)) return;
 
-  link.followed_links.push_back({link.staged, std::string{parent_of(path)}, target.path});
+  link.followed_links.push_back({link.staged, std::string{parent_of(real_path)}, target.path});
   refuse_endless_copy(link, shown, target);
-  link.way = ancestors_.to(target.path);
+  link.ancestors = ancestors_.of(target.path);
   add(std::move(link), *target.status, out);
+}
+
+bool Inspector::belongs_to_a_root_tree(const Operand& operand, std::string_view link_text) {
+  if (!link_text.starts_with('/') || below(operand.real, link_text)) return false;
+  std::unique_lock lock{root_trees_mutex_};
+  if (const auto known = is_root_tree_.find(operand.index); known != is_root_tree_.end())
+    return known->second;
+  lock.unlock();
+  const bool answer = is_root_tree(source_, operand.real);
+  lock.lock();
+  is_root_tree_.emplace(operand.index, answer);
+  return answer;
 }
 
 void Inspector::refuse_endless_copy(const WalkPath& link, const std::string& shown,
                                     const Resolved& target) const {
   const auto target_holds = [&](std::string_view path) {
-    return map_.is_chosen(link) && below(target.path, path).has_value();
+    return link.is_covered && below(target.path, path).has_value();
   };
-  if (std::ranges::any_of(link.followed_links, target_holds, &FollowedLink::from)) {
+  if (std::ranges::any_of(link.followed_links, target_holds, &FollowedLink::directory)) {
     throw Error{Exit::source, fmt::format("cycle: the {} leads back to {}", shown, quote(target.path))};
   }
   if (!rules_.copy) return;
-  const std::string copy = *rules_.copy + map_.operand(link).staged;
+  const std::string copy = *rules_.copy + link.operand->staged;
   if (target_holds(copy) || below(copy, target.path)) {
     throw Error{Exit::usage, fmt::format("cannot copy {} onto or into itself: the {} leads to the copy",
-                                         quote(map_.operand(link).typed), shown)};
+                                         quote(link.operand->typed), shown)};
   }
 }
 
-void Inspector::add(WalkPath spot, const Status& status, Discoveries& out, std::string_view link_text) {
-  const std::string path = map_.real_path(spot);
-  if (status.kind != Kind::directory && !map_.is_chosen(spot)) {
-    throw io_error(Exit::source, "find listed names in", path, ENOTDIR);
+void Inspector::add(WalkPath path, const Status& status, Discoveries& out, std::string_view link_text) {
+  const std::string real_path = path.real_path();
+  if (status.kind != Kind::directory && !path.is_covered) {
+    throw io_error(Exit::source, "find listed names in", real_path, ENOTDIR);
   }
-  if (status.kind == Kind::special) return warnings.add("skipping the special file " + quote(path));
+  if (status.kind == Kind::special) return warnings.add("skipping the special file " + quote(real_path));
   Entry entry{.mtime_seconds = status.mtime.seconds,
               .mtime_nanoseconds = static_cast<std::uint32_t>(status.mtime.nanoseconds),
-              .operand = spot.operand,
+              .operand = path.operand->index,
+              .operand_parent = path.operand->parent,
               .kind = status.kind};
-  if (status.kind == Kind::link) return entry.append_to(out.entries, spot.staged, link_text);
+  if (status.kind == Kind::link) return entry.append_to(out.entries, path.staged, link_text);
 
-  const Permissions in_source = effective_permissions(source_, path, status);
-  const Permissions in_copy = permissions_of_copy(spot, status, in_source);
+  const Permissions in_source = effective_permissions(source_, real_path, status);
+  const Permissions in_copy = permissions_of_copy(path, status, in_source);
   entry.mode = in_copy.mode;
   entry.group = in_copy.group;
   if (status.kind == Kind::file) {
-    // One rank looks up all operands, and must not have to read them all.
-    if (!map_.within_operand(spot).empty()) entry.finder = rules_.finder;
-    const std::vector<Range> data = files_.examine(path, status, spot.way.ancestry, entry);
-    return entry.append_to(out.entries, spot.staged, spot.followed_links.empty() ? "" : path, data);
+    const bool is_operand = path.staged == path.operand->staged;
+    // Rank 0 inspects the first operands alone, and must not have to read them all.
+    if (!is_operand || path.operand->index >= OperandTable::held_by_all) entry.finder = rules_.finder;
+    const std::vector<Range> data = files_.examine(real_path, status, path.ancestors.ancestry, entry);
+    const bool is_behind_link = is_operand ? path.operand->is_renamed() : !path.followed_links.empty();
+    return entry.append_to(out.entries, path.staged, is_behind_link ? real_path : "", data);
   }
 
-  entry.append_to(out.entries, spot.staged);
-  spot.way.ancestry = spot.way.ancestry_inside(status);
-  // The copy of a directory guards what it holds, unless it may end up with other permissions than these.
-  if (operands_overlap_ || (spot.staged.empty() && rules_.root_is_foreign)) {
-    spot.way.audience = spot.way.audience.surely_past(in_source);
-  } else {
-    spot.way.audience = {};
-    spot.reach = spot.reach.possibly_past(in_copy);
-  }
-  const bool may_change_unseen = status.ctime.nanoseconds == 0 && is_recent(status.ctime);
-  const Digest state = may_change_unseen ? 0 : state_of(source_.prefix() + path, status);
-  out.folders.push_back({std::move(spot), state});
+  entry.append_to(out.entries, path.staged);
+  enter(path, status, in_source, in_copy);
+  const bool may_change_unnoticed = status.ctime.nanoseconds == 0 && is_recent(status.ctime);
+  const Digest state = may_change_unnoticed ? 0 : state_of(location_of(path), status);
+  out.directories.push_back({std::move(path), state});
 }
 
-Permissions Inspector::permissions_of_copy(const WalkPath& spot, const Status& status,
+void Inspector::enter(WalkPath& directory, const Status& status, Permissions in_source,
+                      Permissions in_copy) const {
+  Ancestors& ancestors = directory.ancestors;
+  ancestors.ancestry = ancestors.ancestry_inside(status);
+  // The copy of a directory guards what it holds, unless it may end up with other permissions than these.
+  const bool is_foreign = directory.staged.empty() && rules_.root_is_foreign;
+  if (dataset_.operands.overlap() || is_foreign) {
+    ancestors.audience = ancestors.audience.surely_past(in_source);
+  } else {
+    ancestors.audience = {};
+    directory.reach = directory.reach.possibly_past(in_copy);
+  }
+}
+
+Permissions Inspector::permissions_of_copy(const WalkPath& path, const Status& status,
                                            Permissions in_source) {
   Permissions copy = in_source;
   std::string_view reason = "its ACL is not copied";
@@ -198,8 +227,8 @@ Permissions Inspector::permissions_of_copy(const WalkPath& spot, const Status& s
     if (narrower.mode != copy.mode) reason = why;
     copy = narrower;
   };
-  if (!spot.way.audience.includes(spot.reach)) {
-    narrow_to(limited_to(spot.way.audience, copy), "not everyone can reach the source");
+  if (!path.ancestors.audience.includes(path.reach)) {
+    narrow_to(limited_to(path.ancestors.audience, copy), "not everyone can reach the source");
   }
   if (copy.depend_on_group() && !may_give_to(copy.group)) {
     narrow_to(copy.without_group(), "you are not in its group");
@@ -211,7 +240,7 @@ Permissions Inspector::permissions_of_copy(const WalkPath& spot, const Status& s
   };
   copy.mode = final_mode(copy.mode);
   if (copy.mode != final_mode(status.mode)) {
-    narrowed.add(fmt::format("{} gets mode {:04o}, not {:04o}, because {}", quote(location_of(spot)),
+    narrowed.add(fmt::format("{} gets mode {:04o}, not {:04o}, because {}", quote(location_of(path)),
                              copy.mode, final_mode(status.mode), reason));
   }
   const bool is_as_typed = rules_.mode && rules_.mode->is_octal();

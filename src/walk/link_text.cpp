@@ -34,29 +34,28 @@ std::string relative_text(const std::string& staged_directory, const std::string
   return std::filesystem::path{"/root" + staged_target}.lexically_relative("/root" + staged_directory);
 }
 
-/// Whether every step of `text` is staged and means the same in the copy.
-bool works_as_written(const TreeMap& map, const WalkPath& folder, std::string_view text,
+/// Whether every component of `text` is staged and means the same in the copy.
+bool works_as_written(const TreeMap& map, const WalkPath& directory, std::string_view text,
                       const Resolved& target) {
   if (text.starts_with('/')) return false;
-  const std::size_t root_size = map.innermost(folder).staged.size();
-  WalkPath spot{folder.operand, folder.staged};
+  std::string staged = directory.staged;
   bool may_be_past_a_link = false;
   for (const std::string_view name : split(text, "/")) {
     if (name == "..") {
-      if (spot.staged.size() == root_size || may_be_past_a_link) return false;
-      spot.staged.resize(parent_of(spot.staged).size());
+      if (staged.size() == directory.staged_root().size() || may_be_past_a_link) return false;
+      staged.resize(parent_of(staged).size());
     } else if (name != ".") {
-      spot.staged = joined(spot.staged, name);
+      staged = joined(staged, name);
       may_be_past_a_link = target.links_crossed > 0;
-      if (target.status && !map.reaches(spot, true)) return false;
+      if (target.status && !map.reaches(*directory.operand, staged, true)) return false;
     }
   }
   return true;
 }
 
 /// The entry that `text` names, which may be a further link.
-Resolved first_stop(Source& source, const std::string& directory, const std::string& text,
-                    const Resolved& target) {
+Resolved direct_target(Source& source, const std::string& directory, const std::string& text,
+                       const Resolved& target) {
   const std::string_view name = name_of(text);
   if (target.links_crossed == 0 || !is_proper_name(name)) return target;
   const Resolved parent = resolve(source, directory, text.substr(0, text.size() - name.size()));
@@ -65,29 +64,28 @@ Resolved first_stop(Source& source, const std::string& directory, const std::str
 
 }  // namespace
 
-bool belongs_to_a_root_tree(Source& source, const Operand& operand, std::string_view text) {
-  if (!text.starts_with('/') || below(operand.real, text)) return false;
+bool is_root_tree(Source& source, const std::string& directory) {
   return std::ranges::all_of(std::array{"etc", "usr"}, [&](const char* name) {
-    const auto status = source.status_if_present(joined(operand.real, name));
+    const auto status = source.status_if_present(joined(directory, name));
     return status && status->kind == Kind::directory;
   });
 }
 
-std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, const WalkPath& folder,
+std::optional<std::string> text_to_keep(Source& source, const TreeMap& map, const WalkPath& directory,
                                         const std::string& text, const Resolved& target) {
-  if (target.stops_midway || works_as_written(map, folder, text, target)) return text;
+  if (target.stops_midway || works_as_written(map, directory, text, target)) return text;
 
   // A link to a link still names that link, as "libz.so -> /lib/libz.so.1" should.
-  const Resolved named = first_stop(source, map.real_path(folder), text, target);
-  for (const Resolved& stop : {named, target}) {
-    if (const auto staged = map.staged_path(folder, stop)) return relative_text(folder.staged, *staged);
+  const Resolved named = direct_target(source, directory.real_path(), text, target);
+  for (const Resolved& candidate : {named, target}) {
+    const auto staged = map.staged_path(directory, candidate);
+    if (staged) return relative_text(directory.staged, *staged);
   }
   if (!target.status) return text;
-  const bool is_mounted = source.prefix().empty();
-  if (!is_mounted ||
-      !(is_in_the_system(named.path) || is_in_the_system(target.path) || is_program(source, target))) {
-    return std::nullopt;
-  }
+  if (!source.is_mounted()) return std::nullopt;
+  const bool must_stay_outside =
+      is_in_the_system(named.path) || is_in_the_system(target.path) || is_program(source, target);
+  if (!must_stay_outside) return std::nullopt;
   return text.starts_with('/') ? text : named.path;
 }
 

@@ -2,62 +2,70 @@
 
 namespace datastage {
 
-TreeMap::TreeMap(const std::vector<Operand>& operands, const Selection& selection)
-    : operands_{operands}, selection_{selection} {
-  // Where operands are merged, one may overwrite what a link in another was meant to lead to.
-  if (operands_overlap(operands)) return;
-  for (std::uint32_t index = 0; index < operands.size(); ++index) {
-    operand_at_.emplace(operands[index].real, index);
+const std::string& WalkPath::staged_root() const {
+  return followed_links.empty() ? operand->staged : followed_links.back().staged;
+}
+
+std::string WalkPath::real_path() const {
+  const std::string& real_root = followed_links.empty() ? operand->real : followed_links.back().target;
+  return extended(real_root, std::string_view{staged}.substr(staged_root().size()));
+}
+
+void WalkPath::pack_into(std::string& out) const {
+  operand->pack_into(out);
+  pack(out, staged, is_covered, ancestors, reach, followed_links.size());
+  for (const FollowedLink& link : followed_links) pack(out, link.staged, link.directory, link.target);
+}
+
+void WalkPath::unpack_from(Unpacker& unpack) {
+  Operand unpacked;
+  unpacked.unpack_from(unpack);
+  operand = std::make_shared<const Operand>(std::move(unpacked));
+  std::size_t link_count = 0;
+  unpack(staged, is_covered, ancestors, reach, link_count);
+  followed_links.resize(link_count);
+  for (FollowedLink& link : followed_links) unpack(link.staged, link.directory, link.target);
+}
+
+bool TreeMap::excludes(const Operand& operand, std::string_view staged, bool is_directory) const {
+  const std::string_view path = operand.within(staged);
+  if (path.empty() && operands_.size() == 1) return false;
+  return selection_.excludes(operand, path, is_directory);
+}
+
+bool TreeMap::reaches(const Operand& operand, std::string_view staged, bool is_directory) const {
+  if (excludes(operand, staged, is_directory)) return false;
+  for (std::string_view above = staged; above.size() > operand.staged.size();) {
+    above = parent_of(above);
+    if (excludes(operand, above, true)) return false;
   }
-}
-
-std::string_view TreeMap::within_operand(const WalkPath& spot) const {
-  return std::string_view{spot.staged}.substr(operand(spot).staged.size());
-}
-
-FollowedLink TreeMap::innermost(const WalkPath& spot) const {
-  return spot.followed_links.empty() ? FollowedLink{operand(spot).staged, {}, operand(spot).real}
-                                     : spot.followed_links.back();
-}
-
-std::string TreeMap::real_path(const WalkPath& spot) const {
-  const auto [staged, from, real] = innermost(spot);
-  if (spot.staged == staged) return real;
-  return joined(real, std::string_view{spot.staged}.substr(staged.size() + 1));
-}
-
-bool TreeMap::excludes(const WalkPath& spot, bool is_directory) const {
-  const std::string_view path = within_operand(spot);
-  return (!path.empty() || operands_.size() > 1) && selection_.excludes(operand(spot), path, is_directory);
-}
-
-bool TreeMap::reaches(const WalkPath& spot, bool is_directory) const {
-  for (WalkPath above{spot.operand, spot.staged}; !excludes(above, is_directory); is_directory = true) {
-    if (within_operand(above).empty()) return selection_.leads_to_choice(within_operand(spot));
-    above.staged.resize(parent_of(above.staged).size());
-  }
-  return false;
+  return selection_.leads_to_covered(operand.within(staged));
 }
 
 std::optional<std::string> TreeMap::staged_path(const WalkPath& from, const Resolved& target) const {
-  std::vector<WalkPath> candidates;
-  const auto consider = [&](std::uint32_t index, const std::string& staged, std::string_view real) {
-    if (const auto rest = below(real, target.path)) {
-      candidates.push_back({index, staged + std::string{*rest}});
-    }
+  const auto place_below = [&](const Operand& operand, const std::string& staged_root,
+                               std::string_view real_root) -> std::optional<std::string> {
+    const auto rest = below(real_root, target.path);
+    if (!rest) return std::nullopt;
+    std::string staged = staged_root + std::string{*rest};
+    if (target.status && !reaches(operand, staged, target.status->kind == Kind::directory))
+      return std::nullopt;
+    return staged;
   };
-  consider(from.operand, operand(from).staged, operand(from).real);
-  for (const FollowedLink& followed : from.followed_links)
-    consider(from.operand, followed.staged, followed.real);
-  for (std::string_view above = target.path; !above.empty(); above = parent_of(above)) {
-    if (const auto other = operand_at_.find(above); other != operand_at_.end()) {
-      consider(other->second, operands_[other->second].staged, above);
-    }
+
+  const Operand& own = *from.operand;
+  if (auto staged = place_below(own, own.staged, own.real)) return staged;
+  for (const FollowedLink& link : from.followed_links) {
+    if (auto staged = place_below(own, link.staged, link.target)) return staged;
   }
-  const auto found = std::ranges::find_if(candidates, [&](const WalkPath& spot) {
-    return !target.status || reaches(spot, target.status->kind == Kind::directory);
-  });
-  return found == candidates.end() ? std::nullopt : std::optional{found->staged};
+  // Where operands are merged, one may overwrite what a link in another was meant to lead to.
+  if (operands_.overlap()) return std::nullopt;
+  for (std::string_view above = target.path; !above.empty(); above = parent_of(above)) {
+    const std::optional<Operand> other = operands_.find_real(above);
+    if (!other) continue;
+    if (auto staged = place_below(*other, other->staged, above)) return staged;
+  }
+  return std::nullopt;
 }
 
 }  // namespace datastage

@@ -38,6 +38,7 @@ class GeneratedSource final : public Source {
   }
 
   [[nodiscard]] std::string prefix() const override { return "generated:"; }
+  [[nodiscard]] bool is_mounted() const override { return false; }
   std::string ticket() override { return {}; }
 
   Status status(const std::string& path) override {

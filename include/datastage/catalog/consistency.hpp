@@ -14,6 +14,6 @@ void require_same_options(Job& job, const Options& options);
 void require_same_operands(Job& job, const Options& options, const Dataset& dataset);
 
 /// A mount point that the walk enters must be one on every node.
-void require_same_mounts(Job& job, const Dataset& dataset, const TreeMap& map);
+void require_same_mounts(Job& job, const Dataset& dataset);
 
 }  // namespace datastage

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "datastage/cli/arguments.hpp"
-#include "datastage/walk/operands.hpp"
+#include "datastage/walk/dataset.hpp"
 
 namespace datastage {
 

@@ -31,9 +31,6 @@ class Cluster {
     return host_of(node_of_rank.at(other.index()));
   }
 
-  /// Collective over the world. The bytes that each node's leader passes, by node.
-  [[nodiscard]] std::vector<std::string> gather_from_leaders(std::string_view bytes) const;
-
   const std::vector<std::string> hosts;    ///< By node.
   const std::vector<NodeId> node_of_rank;  ///< By world rank.
   const std::vector<LaneId> lane_of_rank;  ///< Likewise.

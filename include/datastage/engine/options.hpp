@@ -5,9 +5,10 @@
 #include "datastage/job/job.hpp"
 #include "datastage/rules/destination.hpp"
 #include "datastage/rules/leftovers.hpp"
+#include "datastage/rules/mode_change.hpp"
 #include "datastage/topology/bind_self.hpp"
 #include "datastage/transport/backend.hpp"
-#include "datastage/walk/operands.hpp"
+#include "datastage/walk/dataset.hpp"
 
 namespace datastage {
 

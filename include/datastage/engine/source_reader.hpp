@@ -6,7 +6,8 @@
 #include "datastage/model/share.hpp"
 #include "datastage/sink/tree.hpp"
 #include "datastage/sys/clock.hpp"
-#include "datastage/walk/operands.hpp"
+#include "datastage/sys/thread_pool.hpp"
+#include "datastage/walk/dataset.hpp"
 
 namespace datastage {
 

@@ -19,8 +19,8 @@ constexpr std::uint64_t block_bytes = 256_KiB;
 constexpr std::uint32_t blocks_per_local_read = 4_MiB / block_bytes;
 /// A file up to this size is read by one rank, packed tightly, and goes through the page cache.
 constexpr std::uint64_t small_file_bytes = 1_MiB;
-/// Indices are 32 bits wide.
-constexpr std::uint64_t max_entries = 1'000'000'000;
+/// Every node holds all entries in memory, so a larger source is refused.
+constexpr std::uint64_t max_entries = 100'000'000;
 
 /// A file, directory or link of the dataset. Its variable parts follow it in memory, so the bytes that the
 /// walk writes are the bytes that travel and the bytes that a Manifest keeps.
@@ -32,7 +32,8 @@ struct Entry {
   SourceVersion version;         ///< Of a file.
   std::int64_t mtime_seconds = 0;
   std::uint32_t mtime_nanoseconds = 0;
-  std::uint32_t operand = 0;
+  std::uint32_t operand = 0;         ///< As Operand::index.
+  std::uint32_t operand_parent = 0;  ///< As Operand::parent.
   std::uint32_t range_count = 0;
   gid_t group = any_group;        ///< As the copy is to have it.
   std::uint16_t mode = 0;         ///< Likewise.
@@ -40,10 +41,11 @@ struct Entry {
   std::uint16_t path_bytes = 0;
   std::uint16_t detail_bytes = 0;
   Kind kind = Kind::file;
-  bool sparse = false;     ///< Only the listed ranges of blocks hold data.
-  bool is_recent = false;  ///< The walk saw it so soon after a change that another could have that ctime.
-  bool has_coarse_clock = false;   ///< Its ctime counts whole seconds.
-  bool has_lagging_times = false;  ///< As in VolumeTraits.
+  bool sparse : 1 = false;  ///< Only the listed ranges of blocks hold data.
+  bool is_recent : 1 =
+      false;  ///< It changed so shortly before the walk that a later change could keep its ctime.
+  bool has_coarse_clock : 1 = false;   ///< Its ctime counts whole seconds.
+  bool has_lagging_times : 1 = false;  ///< As in VolumeTraits.
 
   /// Appends this entry with its variable parts to `out`, whose size must be a multiple of 8.
   void append_to(std::string& out, std::string_view path, std::string_view detail = {},
@@ -86,6 +88,9 @@ struct Entry {
     return reinterpret_cast<const char*>(ranges().data() + range_count);
   }
 };
+
+/// The error for a source or a list with more than `limit` entries.
+[[nodiscard]] Error too_many_entries(std::uint64_t limit);
 
 /// Calls `visit` with each entry that was appended to `bytes`.
 void for_each_entry(std::string_view bytes, const auto& visit) {

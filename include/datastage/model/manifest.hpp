@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,8 @@ class Manifest {
   Manifest(Manifest&&) noexcept = default;
   Manifest& operator=(Manifest&&) noexcept = default;
 
+  /// Drops the entries for which `leaves` holds, and owns those in `blobs` too. There must be no guests yet.
+  void replace(const std::function<bool(const Entry&)>& leaves, std::deque<std::string> blobs);
   /// Returns the index of the first.
   std::uint32_t add_guests(std::string blob);
 
@@ -39,6 +42,8 @@ class Manifest {
   }
 
  private:
+  void append(std::string blob);
+  void own(std::deque<std::string> blobs);
   void drop_overwritten();
   void group_hard_links();
 

@@ -27,8 +27,8 @@ struct DestinationStatus {
 
 /// Whether the operands go inside DEST, rather than the only one becoming DEST.
 /// Throws Error if the nodes, whose names are `hosts`, leave that open or cp would refuse.
-[[nodiscard]] bool goes_inside(Form form, const std::string& destination, std::span<const Operand> operands,
-                               std::span<const DestinationStatus> statuses,
+[[nodiscard]] bool goes_inside(Form form, const std::string& destination, const Operand& first_operand,
+                               std::size_t operand_count, std::span<const DestinationStatus> statuses,
                                std::span<const std::string> hosts);
 
 }  // namespace datastage

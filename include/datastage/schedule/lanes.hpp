@@ -14,6 +14,8 @@ namespace datastage {
 /// No extent is longer.
 constexpr std::uint64_t longest_extent_blocks = 128_MiB / block_bytes;
 
+[[nodiscard]] std::size_t lane_of_path(std::string_view path, std::size_t lanes);
+/// The lane of its path, or of its link group if it has hard links.
 [[nodiscard]] std::size_t owning_lane(const Entry& entry, std::size_t lanes);
 
 /// What a lane tells the others: the bytes of its small files, and its large files.

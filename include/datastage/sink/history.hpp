@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datastage/model/operand_table.hpp"
 #include "datastage/sink/block_log.hpp"
 #include "datastage/sink/record.hpp"
 #include "datastage/sink/workspace.hpp"
@@ -12,8 +13,7 @@ class History {
  public:
   History() = default;
   /// For one of `lanes` lanes.
-  History(const Workspace& workspace, const std::vector<Operand>& operands, std::size_t lane,
-          std::size_t lanes);
+  History(const Workspace& workspace, const OperandTable& operands, std::size_t lane, std::size_t lanes);
 
   /// Visits this lane's part of the rows. A path may come more than once. Returns false if the tree's own
   /// record is damaged.
@@ -29,8 +29,8 @@ class History {
  private:
   struct Record {
     File directory;
-    std::string added_prefix;    ///< Where that record's tree lies within this one,
-    std::string removed_prefix;  ///< or this one within that.
+    std::string added_prefix;    ///< Where that record's tree lies within this one, if it does.
+    std::string removed_prefix;  ///< Where this tree lies within that record's, if it does.
   };
 
   void add_records(const File& state, const std::string& added_prefix, const std::string& removed_prefix);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "datastage/model/operand.hpp"
 #include "datastage/rules/destination.hpp"
@@ -20,24 +20,25 @@ struct Target {
   /// A later run must know.
   std::string copy_of;
 
-  [[nodiscard]] std::string shown_path(std::string_view staged) const {
-    return staged.empty() ? shown : joined(shown, staged.substr(1));
-  }
+  [[nodiscard]] std::string shown_path(std::string_view staged) const { return extended(shown, staged); }
 };
 
 /// Of the entry itself, even if that is a link. Nothing if it cannot be looked up.
 [[nodiscard]] std::optional<Status> own_status(std::string_view path);
 
+/// Whether the owner is this user, or root, who may own the directories that a site provides.
+[[nodiscard]] bool is_trusted_owner(uid_t owner);
+
 /// The state directory of the tree at `path`, and the one that it has if it holds several operands.
-[[nodiscard]] std::string state_of(const std::string& path);
-[[nodiscard]] std::string state_inside(const std::string& path);
+[[nodiscard]] std::string state_directory_of(const std::string& path);
+[[nodiscard]] std::string state_directory_inside(const std::string& path);
 
 /// `source_names` is as Target::copy_of.
 [[nodiscard]] DestinationStatus look_at(const std::string& destination, const std::string& source_names,
                                         const Operand& first_operand);
 
-[[nodiscard]] Target make_target(const std::string& destination, bool inside,
-                                 const std::vector<Operand>& operands);
+[[nodiscard]] Target make_target(const std::string& destination, bool inside, const Operand& first_operand,
+                                 std::size_t operand_count);
 
 /// Who might come as far as the root of the tree.
 [[nodiscard]] Audience reach_of(const Target& target);
@@ -46,8 +47,8 @@ struct Target {
 /// it.
 void refuse_planted_destination(const std::string& destination, const Target& target);
 
-/// Throws Error if an operand lies in the state directory, or its copy would lie on or in the operand or
-/// overwrite it from above. `thorough` sees through links and bind mounts too, for a stat of each operand.
-void refuse_self_copy(const Target& target, const std::vector<Operand>& operands, bool thorough);
+/// Throws Error if the operand lies in the state directory, or its copy would lie on or in the operand or
+/// overwrite it from above. `thorough` sees through links and bind mounts too, at the cost of a few lookups.
+void refuse_self_copy(const Target& target, const Operand& operand, bool thorough);
 
 }  // namespace datastage

@@ -17,6 +17,9 @@ struct Location {
 /// Throws Error with Exit::usage for a malformed URI.
 [[nodiscard]] Location locate(const std::string& operand);
 
+/// The prefix that locate() finds, at less cost.
+[[nodiscard]] std::string prefix_of(std::string_view operand);
+
 /// For a relative path that leads nowhere because it starts with "~" or "HOST:": what to type instead.
 [[nodiscard]] std::optional<std::string> misread_path(const std::string& typed);
 

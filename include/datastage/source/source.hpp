@@ -63,6 +63,8 @@ class Source {
 
   /// What to put before a path so that users recognise it: "" or "daos://pool/container".
   [[nodiscard]] virtual std::string prefix() const = 0;
+  /// Whether its paths are those of this host's file systems, so that they can lead to the destination.
+  [[nodiscard]] virtual bool is_mounted() const = 0;
   /// Opaque bytes with which other ranks share this connection instead of making their own.
   [[nodiscard]] virtual std::string ticket() = 0;
   /// As it is now, not as a cache has it. Does not follow a link in the last component.

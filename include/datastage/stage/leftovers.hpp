@@ -14,6 +14,9 @@ class Leftovers {
 
   /// A row whose path this run does not stage.
   void add_candidate(const Row& row, std::string_view path);
+  /// Collective over the world. Forgets the candidates that lie in an operand. A source may lie inside its
+  /// copy, and is then the user's, whoever wrote it.
+  void spare_sources();
   /// Forgets the candidates that are gone, or that somebody has changed.
   void check_candidates();
   /// Collective over the world. Settles each one's fate, or ends the job where the rules refuse to.

@@ -13,7 +13,7 @@ struct Ancestors {
   Audience audience;    ///< Who can surely come this far.
   Digest ancestry = 0;  ///< Changes when any of them is renamed or replaced.
 
-  /// The ancestry of the entries of a directory that this way leads to.
+  /// The ancestry of the entries of a directory that has these ancestors.
   [[nodiscard]] Digest ancestry_inside(const Status& directory) const;
 };
 
@@ -27,7 +27,7 @@ class AncestorCache {
   explicit AncestorCache(Source& source) : source_{source} {}
 
   /// `path` is absolute and free of links.
-  [[nodiscard]] Ancestors to(std::string_view path);
+  [[nodiscard]] Ancestors of(std::string_view path);
 
  private:
   Source& source_;

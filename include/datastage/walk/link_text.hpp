@@ -7,14 +7,14 @@
 
 namespace datastage {
 
-/// Whether `text` is absolute and the operand is the root of a container or a chroot, where the link means
-/// something else than on this host.
-[[nodiscard]] bool belongs_to_a_root_tree(Source& source, const Operand& operand, std::string_view text);
+/// Whether the directory looks like the root of a container or a chroot.
+[[nodiscard]] bool is_root_tree(Source& source, const std::string& directory);
 
-/// The text that a link in `folder` needs so that its copy leads to `target`, or to the copy of that,
+/// The text that a link in `directory` needs so that its copy leads to `target`, or to the copy of that,
 /// wherever the tree is put. That is its own `text` where possible. Nothing if the link is to be followed.
+/// It may throw ListNotHeld.
 [[nodiscard]] std::optional<std::string> text_to_keep(Source& source, const TreeMap& map,
-                                                      const WalkPath& folder, const std::string& text,
+                                                      const WalkPath& directory, const std::string& text,
                                                       const Resolved& target);
 
 }  // namespace datastage

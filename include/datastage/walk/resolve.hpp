@@ -11,7 +11,7 @@ struct Resolved {
   std::string path;              ///< Absolute and free of links, as far as it exists.
   std::optional<Status> status;  ///< Nothing if it dangles.
   int links_crossed = 0;
-  bool through_file = false;  ///< It dangles because something on the way is not a directory.
+  bool through_file = false;  ///< It dangles because one of its components is not a directory.
   bool stops_midway = false;  ///< It dangles before a "." or "..", so `path` may well exist.
 };
 

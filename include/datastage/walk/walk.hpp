@@ -3,30 +3,31 @@
 #include <deque>
 #include <functional>
 
-#include "datastage/sys/thread_pool.hpp"
 #include "datastage/walk/inspector.hpp"
+#include "datastage/walk/walkers.hpp"
 
 namespace datastage {
 
-/// Runs a rank's local work. It is collective, so that a job can supervise the work and fail together.
-using RunStep = std::function<void(const std::function<void()>&)>;
-
-struct Walkers {
-  std::vector<int> ranks;
-  /// A walker on another node than this rank's, which lists again what seems empty here.
-  std::optional<int> confirmer;
+struct WalkLimits {
+  std::uint64_t entries = max_entries;  ///< A source with more is refused.
+  /// About the bytes of the entries that all walkers together find in one round. By default it suits the
+  /// number of walkers.
+  std::optional<std::uint64_t> round_bytes;
 };
 
-/// Collective over `comm`. Lists and inspects everything below the first `operand_count` operands, once, and
-/// returns the entries that this rank found. The tree is walked level by level, and the names of each level
-/// are dealt evenly to the ranks in `walkers`, so one huge directory spreads as well as many small ones.
-/// If a directory gains or loses names meanwhile, the walk starts again.
-/// Unreadable entries do not stop it; they end up in the inspector's `errors`.
-[[nodiscard]] std::deque<std::string> walk(Comm& comm, const Walkers& walkers, const RunStep& step,
-                                           ThreadPool& threads, Inspector& inspector,
-                                           std::size_t operand_count);
+/// The lane that an entry is to go to.
+using LaneOf = std::function<std::size_t(const Entry&)>;
 
-/// The error for what a walk could not read.
-[[nodiscard]] Error unreadable(const Problems& errors);
+/// Collective over the world. Lists and inspects everything in the dataset once, and returns the entries of
+/// this rank's lane, as Entry::append_to() writes them.
+///
+/// The walk goes in rounds. Walkers list the directories that they find, and offer the names as tasks. In
+/// each round, rank 0 deals a bounded part of the tasks out evenly, the walkers look those names up while
+/// they go on listing, and the entries that they find go to their lanes on all nodes.
+///
+/// If a directory gains or loses names meanwhile, the walk starts again. Unreadable entries do not stop it;
+/// they end up in the inspector's `errors`.
+[[nodiscard]] std::deque<std::string> walk(const Walkers& walkers, Inspector& inspector,
+                                           const LaneOf& lane_of, const WalkLimits& limits = {});
 
 }  // namespace datastage

@@ -52,6 +52,7 @@ class DaosSource final : public Source {
   DaosSource(const DaosUri& uri, const std::string& ticket) : container_{uri, ticket} {}
 
   [[nodiscard]] std::string prefix() const override { return container_.prefix(); }
+  [[nodiscard]] bool is_mounted() const override { return false; }
   std::string ticket() override { return container_.ticket(); }
 
   Status status(const std::string& path) override {
