@@ -4,6 +4,7 @@ import os
 import shlex
 
 import pytest
+from faults import stage
 from harness import DATASTAGE, Cluster, make_tree, run, snapshot
 
 SCENE = {
@@ -159,3 +160,20 @@ def test_merged_operands_give_every_node_what_cp_gives(scene, tmp_path):
     cluster.run("-rt", "out", *sources)
     cluster.assert_copies(scene / "empty/src", "out/src")
     cluster.assert_copies(scene / "f", "out/f")
+
+
+def test_merged_operands_use_every_lane_and_keep_hard_links(tmp_path):
+    first = make_tree(tmp_path / "first", {f"{kind}{n}": 100 for kind in "ab" for n in range(30)})
+    second = make_tree(tmp_path / "second", {f"a{n}": 100 for n in range(0, 30, 2)}, seed=2)
+    for n in range(30):
+        os.link(first / f"a{n}", first / f"c{n}")
+        os.link(first / f"a{n}", first / f"d{n}")
+    cluster = Cluster(tmp_path / "nodes", ranks=(3, 3))
+    result = stage(cluster, first, operands=["-rt", "out", f"{first}/.", f"{second}/."])
+    assert {event.rank % 3 for event in result.events("count")} == {0, 1, 2}
+    for out in (node / "out" for node in cluster.nodes):
+        for n in range(30):
+            assert (out / f"a{n}").read_bytes() == ((first if n % 2 else second) / f"a{n}").read_bytes()
+            assert (out / f"c{n}").read_bytes() == (first / f"c{n}").read_bytes()
+            assert (out / f"c{n}").samefile(out / f"d{n}")
+            assert (out / f"c{n}").samefile(out / f"a{n}") == bool(n % 2)

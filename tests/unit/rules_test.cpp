@@ -1,17 +1,17 @@
 #include <doctest/doctest.h>
 
+#include "datastage/model/operand_table.hpp"
 #include "datastage/rules/destination.hpp"
 #include "datastage/rules/selection.hpp"
 
 using namespace datastage;
-using namespace std::string_literals;
 
 namespace {
 
 const Operand data_operand{.typed = "/shared/data/", .name = "/data", .kind = Kind::directory};
 
 bool glob_excludes(const std::string& glob, std::string_view path, bool is_directory = false) {
-  return Selection{{glob}, std::nullopt}.excludes(data_operand, path, is_directory);
+  return Selection{{glob}}.excludes(data_operand, path, is_directory);
 }
 
 constexpr DestinationStatus sees_nothing{};
@@ -23,7 +23,7 @@ std::string verdict_on(const std::vector<DestinationStatus>& statuses, Form form
                        const std::vector<Operand>& operands = {data_operand}) {
   try {
     const std::vector<std::string> hosts{"n1", "n2", "n3"};
-    return goes_inside(form, "dest", operands, statuses, hosts) ? "inside" : "copy";
+    return goes_inside(form, "dest", operands.front(), operands.size(), statuses, hosts) ? "inside" : "copy";
   } catch (const Error& error) {
     CHECK(error.status() == Exit::usage);
     return error.what();
@@ -63,23 +63,32 @@ TEST_CASE("two stars stand for any number of directories") {
   CHECK_FALSE(glob_excludes("a/**", "/a", true));
 }
 
-TEST_CASE("a list is cleaned unless NUL ends its names") {
-  using Names = std::vector<std::string_view>;
-  CHECK((listed_names("\xEF\xBB\xBF"
-                      "a b\r\n\r\n\t c \rd") == Names{"a b", "c", "d"}));
-  CHECK((listed_names(" a\n\0b\0"s) == Names{" a\n", "b"}));
-}
-
-TEST_CASE("a list chooses whole subtrees and the way to them") {
-  const Selection selection{{}, "/a/b\0/a-z/c\0/a/d/e\0/a/d/f\0"s};
+TEST_CASE("a list covers whole subtrees, and names the directories that lead to them") {
+  PathList paths;
+  for (const char* path : {"/a/d/f", "/a/b", "/a-z/c", "/a/d/e", "/a/b/x/y", "/a/b", "/a/d/g/h"}) {
+    paths.add(split_path(path));
+  }
+  Selection selection;
+  CHECK(selection.covers("/anything"));
+  selection.set_list(std::move(paths));
   CHECK(selection.covers("/a/b/below"));
   CHECK_FALSE(selection.covers("/a"));
   CHECK_FALSE(selection.covers("/a/bb"));
-  CHECK(selection.leads_to_choice("/a/d"));
-  CHECK_FALSE(selection.leads_to_choice("/a/c"));
-  CHECK((selection.listed_in("") == std::vector<std::string_view>{"a", "a-z"}));
-  CHECK((selection.listed_in("/a") == std::vector<std::string_view>{"b", "d"}));
-  CHECK(Selection{{}, "/a\0/\0"s}.covers("/anything"));
+  CHECK(selection.leads_to_covered("/a/d"));
+  CHECK_FALSE(selection.leads_to_covered("/a/c"));
+
+  const auto names_in = [&](std::string_view directory) {
+    std::string names;
+    selection.for_each_listed_in(directory, [&](std::string_view name, bool is_listed) {
+      names.append(name).append(is_listed ? " " : "/ ");
+    });
+    return names;
+  };
+  CHECK(names_in("") == "a-z/ a/ ");
+  CHECK(names_in("/a") == "b d/ ");
+
+  selection.drop_list();
+  CHECK_THROWS_AS((void)selection.covers("/a"), ListNotHeld);
 }
 
 TEST_CASE("nodes that agree about DEST get cp's answer") {
