@@ -25,37 +25,58 @@ std::string send_to_lanes(const Cluster& cluster, std::vector<std::string> by_la
   return entries;
 }
 
+/// The state of all walkers between two rounds.
+struct WalkTotals {
+  std::uint64_t offered_bytes = 0;
+  std::uint64_t entries = 0;
+  std::uint64_t busy_walkers = 0;
+  std::uint64_t walkers_with_entries = 0;
+};
+
+/// Collective over the world.
+WalkTotals add_up_walkers(Comm& world, const WorkQueue::Backlog& own, bool has_entries) {
+  WalkTotals totals{.offered_bytes = own.weight_bytes,
+                    .entries = own.entries,
+                    .busy_walkers = own.needs_step ? 1U : 0U,
+                    .walkers_with_entries = has_entries ? 1U : 0U};
+  world.add_up({&totals.offered_bytes, &totals.entries, &totals.busy_walkers, &totals.walkers_with_entries});
+  return totals;
+}
+
+/// Collective over the world. Passes tasks through rank 0, and returns those that this rank is dealt.
+std::string exchange_tasks(const Walkers& walkers, std::string_view offered, std::size_t first_walker) {
+  std::vector<std::string> by_walker;
+  if (const std::string tasks = walkers.gather(offered); walkers.cluster().world.is_root()) {
+    by_walker = deal_tasks(tasks, walkers, first_walker);
+  }
+  return walkers.scatter(std::move(by_walker));
+}
+
 /// Collective over the world. Walks the tree once.
 std::deque<std::string> run_rounds(const Walkers& walkers, Walker& walker, std::uint64_t most_entries,
                                    std::uint64_t round_bytes) {
   const Cluster& cluster = walkers.cluster();
   std::deque<std::string> entries;
+  std::size_t first_walker = 0;
   walkers.step([&] { walker.start(); });
-  for (std::size_t round = 0;; ++round) {
+  while (true) {
     const WorkQueue::Backlog own = walker.backlog();
-    std::uint64_t offered_bytes = own.weight_bytes;
-    std::uint64_t entry_count = own.entries;
-    std::uint64_t busy_walkers = own.needs_step ? 1 : 0;
-    std::uint64_t walkers_with_entries = walker.has_entries() ? 1 : 0;
-    cluster.world.add_up({&offered_bytes, &entry_count, &busy_walkers, &walkers_with_entries});
-    if (entry_count > most_entries) {
+    const WalkTotals totals = add_up_walkers(cluster.world, own, walker.has_entries());
+    if (totals.entries > most_entries) {
       walkers.step([&] {
         if (cluster.world.is_root()) throw too_many_entries(most_entries);
       });
     }
-
-    if (walkers_with_entries > 0) entries.push_back(send_to_lanes(cluster, walker.take_entries()));
-    if (offered_bytes == 0 && busy_walkers == 0) return entries;
+    if (totals.walkers_with_entries > 0) entries.push_back(send_to_lanes(cluster, walker.take_entries()));
+    if (totals.offered_bytes == 0 && totals.busy_walkers == 0) return entries;
 
     // If more is offered than fits a round, each walker gives the same fraction of its tasks.
     const std::uint64_t share_bytes =
-        divide_up(own.weight_bytes * round_bytes, std::max(offered_bytes, round_bytes));
-    std::vector<std::string> by_walker;
-    if (const std::string tasks = walkers.gather(walker.take_tasks(share_bytes)); cluster.world.is_root()) {
-      // Small rounds would otherwise all fall to the same walkers.
-      by_walker = deal_tasks(tasks, walkers, round);
-    }
-    const std::string dealt = walkers.scatter(std::move(by_walker));
+        divide_up(own.weight_bytes * round_bytes, std::max(totals.offered_bytes, round_bytes));
+    const std::string dealt = exchange_tasks(walkers, walker.take_tasks(share_bytes), first_walker);
+    // A slow listing yields many small rounds, which must not all fall to the same walkers. Otherwise the
+    // deal stays as it is, because a node has cached the directories above those that it has listed.
+    if (totals.busy_walkers > 0) ++first_walker;
     walkers.step([&] { walker.run(dealt); });
   }
 }
