@@ -13,8 +13,9 @@ History::History(const Workspace& workspace, const OperandTable& operands, std::
     : lane_{lane}, lanes_{lanes} {
   if (const File& state = workspace.state()) {
     add_records(state, "", "");
-    if (state.status_of(state_name::partial)) salvage_.push_back(open_directory(state, state_name::partial));
-    std::ranges::move(open_generations(state, state_name::salvage), std::back_inserter(salvage_));
+    if (state.status_of(state_name::partial))
+      unfinished_.push_back(open_directory(state, state_name::partial));
+    std::ranges::move(open_generations(state, state_name::salvage), std::back_inserter(unfinished_));
   }
 
   // "a DIR" and "a b DIR" both write DIR/a, but they are different trees with different records.
@@ -76,12 +77,12 @@ void History::for_each_block(const std::function<void(const BlockDigest&)>& visi
       if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
     }
   };
-  std::ranges::for_each(salvage_, read_logs);
+  std::ranges::for_each(unfinished_, read_logs);
   std::ranges::for_each(records_, read_logs, &Record::directory);
 }
 
-std::optional<TreeCursor> History::salvage_with(std::string_view path) const {
-  for (const File& generation : salvage_) {
+std::optional<TreeCursor> History::unfinished_tree_with(std::string_view path) const {
+  for (const File& generation : unfinished_) {
     TreeCursor tree{generation, state_name::tree};
     if (tree.status(path).value_or(Status{}).kind == Kind::file) return tree;
   }

@@ -11,7 +11,7 @@ void adopt_resumed_files(const Store& store, const History& history, const Parti
   store.for_each_owned([&](std::uint32_t index, TreeCursor& /*published*/) {
     if (!store.states.is_resumed(index)) return;
     const Entry& entry = store.entries()[index];
-    if (auto tree = history.salvage_with(entry.path())) partial.adopt(tree->at(entry.path()), entry);
+    if (auto tree = history.unfinished_tree_with(entry.path())) partial.adopt(tree->at(entry.path()), entry);
   });
 }
 
@@ -31,7 +31,7 @@ void journal_held_blocks(const Store& store, PartialTree& partial) {
 
 void resume_earlier_runs(Job& job, const Store& store, const History& history, PartialTree& partial,
                          std::uint64_t total_bytes) {
-  if (!job.cluster().world.any(history.has_salvage())) return;
+  if (!job.cluster().world.any(history.has_unfinished_runs())) return;
   const auto is_held = [&](std::uint64_t block) { return !store.blocks.is_lacking(block); };
   if (const std::uint64_t bytes = store.blocks.bytes_on_any_node(job.cluster(), is_held); bytes > 0) {
     job.inform(fmt::format("datastage: resuming: {} of {} ({}%) is already there", format_size(bytes),

@@ -71,7 +71,7 @@ void survey_blocks(Job& job, const History& history, Store& store) {
       find_blocks(store, extent, published, Held::published, job.threads());
     }
     if (!store.states.is_unfinished(extent.entry)) return;
-    auto unfinished = history.salvage_with(store.entries()[extent.entry].path());
+    auto unfinished = history.unfinished_tree_with(store.entries()[extent.entry].path());
     if (unfinished && find_blocks(store, extent, *unfinished, Held::partial, job.threads()))
       store.states.mark_resumed(extent.entry);
   };

@@ -128,7 +128,7 @@ class EntrySurvey {
 
   [[nodiscard]] bool has_unfinished_file(std::uint32_t index) const {
     const Entry& entry = entries_[index];
-    auto tree = history_.salvage_with(entry.path());
+    auto tree = history_.unfinished_tree_with(entry.path());
     if (!tree) return false;
     // If it has a name elsewhere, it is a published file, and must not be written to.
     const Status status = tree->status(entry.path()).value_or(Status{});

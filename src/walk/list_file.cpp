@@ -30,6 +30,13 @@ std::string next_piece(const File& file) {
   return piece;
 }
 
+/// After the last separator, or 0. Only the latest piece of `text` can have one.
+std::size_t end_of_whole_names(std::string_view text, std::string_view separators) {
+  const std::size_t piece_begin = text.size() - std::min(text.size(), list_piece_bytes);
+  const std::size_t last = text.substr(piece_begin).find_last_of(separators);
+  return last == std::string_view::npos ? 0 : piece_begin + last + 1;
+}
+
 }  // namespace
 
 ListFile::ListFile(const std::string& path, std::uint64_t most_names)
@@ -54,12 +61,12 @@ void ListFile::find_names() {
   const std::string_view separators = is_split_at_nul_ ? nul : "\r\n";
   names_.clear();
   while (names_.empty() && !(is_at_end_ && unsplit_.empty())) {
-    const std::size_t end = is_at_end_ ? unsplit_.size() : unsplit_.find_last_of(separators) + 1;
+    const std::size_t end = is_at_end_ ? unsplit_.size() : end_of_whole_names(unsplit_, separators);
     text_ = unsplit_.substr(0, end);
     unsplit_.erase(0, end);
     names_ = split(text_, separators);
     if (!is_split_at_nul_) {
-      // A NUL ends the first name, which then holds all that has been taken for lines.
+      // With a NUL, the list has no lines, and all that came before is one name.
       if (text_.find(nul) != std::string::npos) {
         throw io_error(Exit::source, "stat the first name in", path_, ENAMETOOLONG);
       }

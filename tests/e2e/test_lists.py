@@ -31,7 +31,8 @@ def stage_lines(cluster, source, *names, options=(), **settings):
 
 
 def content(root):
-    return {path: entry for path, entry in snapshot(root, attributes=False).items() if ".datastage" not in path}
+    entries = snapshot(root, attributes=False)
+    return {path: entry for path, entry in entries.items() if ".datastage" not in path}
 
 
 def test_lines_of_every_shape_give_what_cp_gives(cluster, source, tmp_path):
@@ -64,7 +65,8 @@ def test_relative_lines_are_rank_0s(cluster, source):
     source.with_name("list").write_text("".join(f"here/{name}\n" for name in FILLER))
     stage(cluster, source, operands=["--files-from", source.with_name("list"), "-t", "data"])
     for name in FILLER:
-        assert (cluster.nodes[1] / "data" / os.path.basename(name)).read_bytes() == (source / name).read_bytes()
+        copy = cluster.nodes[1] / "data" / os.path.basename(name)
+        assert copy.read_bytes() == (source / name).read_bytes()
 
 
 def test_links_lead_to_the_copies_of_other_lines(cluster, source):

@@ -52,9 +52,10 @@ struct WalkRig {
   void walk_on(Job& job) {
     const Cluster& cluster = job.cluster();
     const auto open = [&](const std::string& /*prefix*/, const std::optional<std::string>& /*ticket*/) {
-      return std::make_unique<GeneratedSource>(shape, [&](std::string_view operation, const std::string& path) {
-        if (hook) hook(cluster.rank(), operation, path);
-      });
+      return std::make_unique<GeneratedSource>(shape,
+                                               [&](std::string_view operation, const std::string& path) {
+                                                 if (hook) hook(cluster.rank(), operation, path);
+                                               });
     };
     const Walkers walkers{cluster, job.threads(), [&](const auto& work) { job.step(work); }};
     const Dataset dataset = open_dataset(walkers, source, open, Placement::by_name, limits.entries);
@@ -111,7 +112,8 @@ TEST_CASE("walk: small rounds bring every file to every node, however few thread
 }
 
 TEST_CASE("walk: a huge directory is looked up while it is listed, and its failure ends the listing") {
-  WalkRig rig{.nodes = 2, .lanes = 2, .shape = {.files = UINT64_MAX / 2, .files_per_directory = UINT64_MAX / 2}};
+  WalkRig rig{
+      .nodes = 2, .lanes = 2, .shape = {.files = UINT64_MAX / 2, .files_per_directory = UINT64_MAX / 2}};
   rig.limits.round_bytes = 20_KiB;
   rig.hook = [](WorldRank rank, std::string_view operation, const std::string& path) {
     if (is_file_lookup(operation, path) && rank == WorldRank{3}) throw Error{Exit::usage, "far enough"};
@@ -138,7 +140,8 @@ TEST_CASE("walk: a walker has a lookup in flight on each of its threads") {
   rig.hook = [&](WorldRank /*rank*/, std::string_view operation, const std::string& path) {
     if (!is_file_lookup(operation, path)) return;
     if (++started == rig.threads) all_started.set_value();
-    if (release.wait_for(std::chrono::seconds{30}) != std::future_status::ready) throw Error{Exit::usage, "few"};
+    if (release.wait_for(std::chrono::seconds{30}) != std::future_status::ready)
+      throw Error{Exit::usage, "few"};
   };
   CHECK(rig.run().message == "");
 }
@@ -173,6 +176,21 @@ TEST_CASE("walk: all ranks look up the lines of a list, with or without a SOURCE
   }
 }
 
+TEST_CASE("a list has the origins that version 1 of the record gave it") {
+  const TemporaryList list{"b/c\n/data/a//\nb/c\n"};
+  const SourceOptions options{.operands = {"/data"}, .excludes = {"*.tmp"}, .files_from = list.path};
+  const auto open = [](const std::string& /*prefix*/, const std::optional<std::string>& /*ticket*/) {
+    return std::make_unique<GeneratedSource>(GeneratedSource::Shape{});
+  };
+  ThreadCluster{2, 2}.run([&](const Cluster& cluster) {
+    ThreadPool threads{1};
+    const Walkers walkers{cluster, threads, [](const auto& work) { work(); }};
+    const auto [filtered, whole] = open_dataset(walkers, options, open, Placement::by_name).version_1_origins;
+    CHECK(filtered == digest_of(packed(options.links, "/b/c\0/a\0/b/c\0"s, 1UL, "*.tmp", "generated:/data")));
+    CHECK(whole == digest_of(packed(options.links, "", 0UL, "generated:/data")));
+  });
+}
+
 TEST_CASE("a list is cleaned unless NUL ends its names") {
   using Names = std::vector<std::string>;
   CHECK((names_of_list("\xEF\xBB\xBF"s + "a b\r\n\r\n\t c \rd") == Names{"a b", "c", "d"}));
@@ -205,6 +223,7 @@ TEST_CASE("a list of paths is the same after it has travelled page by page") {
   REQUIRE(copy.size() == original.size());
   CHECK(copy.parent_ids().size() == 7);
   std::uint32_t equal = 0;
-  for (std::uint32_t index = 40'000; index < copy.size(); ++index) equal += copy[index] == path_at(index) ? 1 : 0;
+  for (std::uint32_t index = 40'000; index < copy.size(); ++index)
+    equal += copy[index] == path_at(index) ? 1 : 0;
   CHECK(equal == 30'000);
 }

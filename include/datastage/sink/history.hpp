@@ -22,9 +22,9 @@ class History {
   void for_each_block(const std::function<void(const BlockDigest&)>& visit,
                       const std::function<bool()>& has_enough) const;
 
-  [[nodiscard]] bool has_salvage() const { return !salvage_.empty(); }
+  [[nodiscard]] bool has_unfinished_runs() const { return !unfinished_.empty(); }
   /// The tree of the latest unfinished run that has a regular file at `path`.
-  [[nodiscard]] std::optional<TreeCursor> salvage_with(std::string_view path) const;
+  [[nodiscard]] std::optional<TreeCursor> unfinished_tree_with(std::string_view path) const;
 
  private:
   struct Record {
@@ -40,7 +40,7 @@ class History {
   std::size_t lane_ = 0;
   std::size_t lanes_ = 1;
   std::vector<Record> records_;
-  std::vector<File> salvage_;  ///< The latest first.
+  std::vector<File> unfinished_;  ///< What unfinished runs have left, the latest first.
 };
 
 }  // namespace datastage
