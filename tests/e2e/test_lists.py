@@ -117,4 +117,4 @@ def test_bad_late_line(cluster, source, names, status, message):
 def test_nul_far_into_a_list_of_lines(solo, source):
     source.with_name("list").write_bytes(b"filler\n" * 200_000 + b"\0")
     result = stage(solo, source, "--files-from", source.with_name("list"), status=3)
-    assert "File name too long" in result.error()
+    assert f"first name in '{source.with_name('list')}': File name too long" in result.error()

@@ -91,6 +91,32 @@ TEST_CASE("a list covers whole subtrees, and names the directories that lead to 
   CHECK_THROWS_AS((void)selection.covers("/a"), ListNotHeld);
 }
 
+TEST_CASE("a rank without the rows of the operands tells the operand of an entry as the leader does") {
+  OperandTable leaders;
+  for (std::uint32_t index = 0; index < OperandTable::held_by_all; ++index) leaders.add(data_operand);
+  leaders.add({.typed = "in/file", .name = "/file", .real = "/real/file"});
+  leaders.add({.typed = "in/link", .name = "/link", .real = "/blobs/1"});
+  leaders.add({.typed = "in/tree", .name = "/tree", .real = "/tree", .kind = Kind::directory});
+  leaders.add({.typed = "in/latest", .name = "/latest", .real = "/real/v2", .kind = Kind::directory});
+  leaders.add({.typed = "in/.", .real = "/real", .kind = Kind::directory});
+  const OperandTable others = OperandTable::from_description(leaders.describe());
+
+  for (std::uint32_t index = others.held(); index < leaders.size(); ++index) {
+    const Operand operand = leaders[index];
+    const std::string path = operand.staged + (operand.kind == Kind::directory ? "/inner" : "");
+    const std::string detail = operand.kind == Kind::file && operand.is_renamed() ? operand.real : "";
+    std::string bytes;
+    Entry{.operand = index, .operand_parent = operand.parent}.append_to(bytes, path, detail);
+    for_each_entry(bytes, [&](const Entry& entry) {
+      const Operand told = others.of(entry);
+      CHECK(told.typed + ' ' + told.staged + ' ' + told.real ==
+            operand.typed + ' ' + operand.staged + ' ' + operand.real);
+    });
+  }
+  CHECK(leaders[OperandTable::held_by_all + 1].real == "/blobs/1");
+  CHECK_THROWS_AS((void)others.find_real("/tree"), ListNotHeld);
+}
+
 TEST_CASE("nodes that agree about DEST get cp's answer") {
   CHECK(verdict_on({sees_nothing, sees_nothing, sees_nothing}) == "copy");
   CHECK(verdict_on({sees_directory, sees_directory, sees_directory}) == "inside");
