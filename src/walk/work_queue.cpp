@@ -6,7 +6,7 @@ namespace datastage {
 namespace {
 
 /// A pool does not say when it is cancelled, so a thread that waits asks this often.
-constexpr std::chrono::milliseconds cancellation_poll{20};
+constexpr std::chrono::milliseconds cancellation_poll{100};
 /// Short runs let all threads end together. Long ones take the lock less often.
 constexpr std::size_t runs_per_thread = 4;
 constexpr std::size_t longest_lookup_run = 16;
@@ -56,7 +56,8 @@ void WorkQueue::wait_for_listings(Clock::time_point due) {
     throw_if_stopped();
     const bool is_due = !tasks_.empty() && Clock::now() >= due;
     if (unfinished_listings_ == 0 || is_full() || is_due) return;
-    wake_owner_.wait_for(lock, cancellation_poll);
+    const auto now = Clock::now();
+    wake_owner_.wait_until(lock, now < due ? due : now + cancellation_poll);
   }
 }
 
