@@ -51,7 +51,7 @@ class EntrySurvey {
     const bool lacks_group = entry.group != any_group && entry.group != status.group;
     if (copy.mismatch == Mismatch::none && lacks_group && found.is_own) copy.mismatch = Mismatch::mode;
     // Its owner could change it at any time.
-    const bool is_untrusted = !found.is_own && status.owner != 0 && status.kind != Kind::directory;
+    const bool is_untrusted = !is_trusted_owner(status.owner) && status.kind != Kind::directory;
     found.mismatch = is_untrusted && copy.mismatch != Mismatch::kind ? Mismatch::missing : copy.mismatch;
   }
 
@@ -105,8 +105,7 @@ class EntrySurvey {
 
  private:
   void refuse_harmful(const Entry& entry, const Status& status) const {
-    if (status.kind == Kind::directory && status.owner != geteuid() && status.owner != 0 &&
-        !entry.path().empty()) {
+    if (status.kind == Kind::directory && !is_trusted_owner(status.owner) && !entry.path().empty()) {
       throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
                                            store_.shown(entry.path()))};
     }

@@ -67,14 +67,14 @@ RankCheck trace_traffic(const Binding& binding, const std::vector<PortTraffic>& 
   std::vector<Port> astray = moved;
   std::erase_if(astray, is_planned);
   const Locality home = planned.empty() ? Locality{} : planned.front().locality;
-  std::string apart = astray.empty() ? "same" : std::string{name_of(farthest_port(home, astray))};
+  std::string_view apart = astray.empty() ? "same" : name_of(farthest_port(home, astray));
   if (moved.empty()) apart = "-";
   return {.planned = comma_list(binding.planned),
           .good = comma_list(binding.good),
           .moved = comma_list(port_names(moved)),
           .unread = blind ? comma_list(port_names(unread)) : "",
           .suspect = suspect_of(binding, planned, moved),
-          .apart = apart,
+          .apart = std::string{apart},
           .from_cpus = farthest_port(binding.locality, moved)};
 }
 

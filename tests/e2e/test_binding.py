@@ -117,7 +117,8 @@ LD_PRELOAD=$FAULTS_LIBRARY exec "$@"
 
 
 @pytest.mark.skipif(IS_MPICH, reason="MPICH opens its connections as it starts")
-@pytest.mark.parametrize("mpi, placement", [("openmpi", "slot"), ("openmpi", "node"), ("openmpi-tcp", "slot")])
+@pytest.mark.parametrize("mpi, placement",
+                         [("openmpi", "slot"), ("openmpi", "node"), ("openmpi-tcp", "slot")])
 def test_rails_need_not_reach_each_other(tmp_path, mpi, placement):
     files = {f"d{number % 7}/{number}": 1000 + number for number in range(200)}
     source = make_tree(tmp_path / "source", {"shard": 20 * MIB, **files})

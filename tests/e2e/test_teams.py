@@ -9,7 +9,7 @@ from faults import assert_staged, assert_unpublished, stage
 from harness import MIB, Cluster, make_tree
 
 NODES = 11
-# So little memory cuts the nodes into three teams of width three, or two of width five. Some have a spare node.
+# So little memory makes three teams of width three, or two of width five. Some have a spare node.
 WIDTHS = pytest.mark.parametrize("memory", ["4M", "5M"])
 
 
@@ -53,7 +53,8 @@ def test_a_read_error_ends_all_teams_and_their_work_is_kept(cluster, source, mem
 
 def test_a_write_error_among_hand_overs_ends_all_teams(cluster, source):
     keep_only_one_copy(cluster, source, 0)
-    run = stage(cluster, source, "--memory=4M", rules=["call=pwrite path=large rank=9 after=3 do=ENOSPC"], status=4)
+    rule = "call=pwrite path=large rank=9 after=3 do=ENOSPC"
+    run = stage(cluster, source, "--memory=4M", rules=[rule], status=4)
     assert re.match(r"datastage: error on n9 .* No space left on device", run.error())
     assert not any((node / "data").exists() for node in cluster.nodes[1:])
 
