@@ -80,14 +80,16 @@ WalkRules walk_rules(Job& job, const Options& options, const Dataset& dataset, c
 /// Collective over the world. Returns the entries of this rank's lane. If operands overlap, the entries at
 /// one path are in one lane, but the names of a hard-linked file may not be.
 std::deque<std::string> walk_source(Job& job, const Options& options, const Dataset& dataset,
-                                    const Target& target) {
+                                    const Target& target, WalkObserver* observer) {
   require_same_mounts(job, dataset);
-  Inspector inspector{dataset, walk_rules(job, options, dataset, target)};
+  const WalkRules rules = walk_rules(job, options, dataset, target);
+  if (!rules.reads_everything || dataset.operands.overlap()) observer = nullptr;
+  Inspector inspector{dataset, rules};
   const std::size_t lanes = job.cluster().lanes;
   const LaneOf lane_of = [&](const Entry& entry) {
     return dataset.operands.overlap() ? lane_of_path(entry.path(), lanes) : owning_lane(entry, lanes);
   };
-  std::deque<std::string> entries = walk(walkers_of(job), inspector, lane_of);
+  std::deque<std::string> entries = walk(walkers_of(job), inspector, lane_of, {}, observer);
 
   if (inspector.warnings.count() > 0) job.inform(inspector.warnings.lines("datastage: warning: "));
   if (inspector.errors.count() > 0) job.refuse(unreadable(inspector.errors));
@@ -145,11 +147,11 @@ Dataset find_dataset(Job& job, const Options& options, const OpenSource& open) {
   return dataset;
 }
 
-Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset, const Target& target) {
+Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset, const Target& target,
+                     WalkObserver* observer) {
   const Cluster& cluster = job.cluster();
   Catalog catalog;
-  std::deque<std::string> blobs = walk_source(job, options, dataset, target);
-  catalog.walk_end = Clock::now();
+  std::deque<std::string> blobs = walk_source(job, options, dataset, target, observer);
 
   Manifest owned;
   job.step([&] {

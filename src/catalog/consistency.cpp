@@ -68,17 +68,20 @@ std::vector<View> view_operands(const Options& options, const Dataset& dataset) 
 /// Collective over the world. Rank 0's values.
 template <Plain Value>
 std::vector<Value> from_first_rank(Comm& world, const std::vector<Value>& mine) {
-  const std::string bytes = world.broadcast(as_text(std::span{mine}));
-  std::vector<Value> values;
-  for (Unpacker unpack{bytes}; !unpack.empty();) unpack(values.emplace_back());
-  return values;
+  return values_in<Value>(world.broadcast(as_text(std::span{mine})));
+}
+
+void step_on_leaders_with_source(Job& job, const std::function<void()>& work) {
+  job.step_on_leaders([&] {
+    if (job.cluster().has_source()) work();
+  });
 }
 
 /// Only rank 0's list is used. Another one at the same path on another node was surely meant to be.
 void require_same_list(Job& job, const std::string& path) {
   const Cluster& cluster = job.cluster();
   std::vector<Digest> state;
-  job.step_on_leaders([&] {
+  step_on_leaders_with_source(job, [&] {
     const auto status = File::working_directory(Exit::usage).target_of(path);
     if (status && status->kind == Kind::file) state = {state_of("", *status)};
   });
@@ -153,10 +156,12 @@ void require_same_options(Job& job, const Options& options) {
   for (const std::string& operand : options.source.operands) pack(sources, operand);
   std::string filters = packed(options.source.files_from.value_or(""));
   for (const std::string& glob : options.source.excludes) pack(filters, glob);
+  const MinNodes min_nodes = options.min_nodes.value_or(MinNodes{});
   const std::string others =
       packed(options.action, options.form, options.force, options.verbose, options.removal,
              options.typed_mode, options.read_bytes, options.memory_bytes, options.network_bytes,
-             options.source.links, options.source.recursive, options.backend.backend);
+             options.source.links, options.source.recursive, options.backend.backend, min_nodes.amount,
+             min_nodes.is_percent, options.min_nodes.has_value());
   constexpr std::array names{"another SOURCE", "another --exclude or --files-from", "other options"};
   const std::vector mine{digest_of(sources), digest_of(filters), digest_of(others)};
   const std::vector first = from_first_rank(job.cluster().world, mine);
@@ -176,7 +181,7 @@ void require_same_operands(Job& job, const Options& options, const Dataset& data
   if (!dataset.source->is_mounted()) return;
 
   std::vector<View> views;
-  job.step_on_leaders([&] { views = view_operands(options, dataset); });
+  step_on_leaders_with_source(job, [&] { views = view_operands(options, dataset); });
   const std::vector<View> first = from_first_rank(cluster.world, views);
   const auto agree = [](const View& own, const View& other) { return !own.contradicts(other); };
   const auto differing = std::ranges::mismatch(views, first, agree).in1;
@@ -184,7 +189,7 @@ void require_same_operands(Job& job, const Options& options, const Dataset& data
 
   // If the source is changing, the nodes may only have looked at different moments.
   bool has_changed = false;
-  job.step_on_leaders([&] { has_changed = view_operands(options, dataset) != views; });
+  step_on_leaders_with_source(job, [&] { has_changed = view_operands(options, dataset) != views; });
   if (cluster.world.any(has_changed)) return;
   job.step([&] {
     if (differing == views.end()) return;
@@ -200,20 +205,21 @@ void require_same_mounts(Job& job, const Dataset& dataset) {
   const Cluster& cluster = job.cluster();
   if (cluster.nodes() == 1 || !dataset.source->is_mounted()) return;
   std::set<std::string> own;
-  job.step_on_leaders([&] { own = entered_mounts(dataset); });
+  step_on_leaders_with_source(job, [&] { own = entered_mounts(dataset); });
   const MountOwners owners = mounts_of_all_nodes(cluster, own);
   if (owners.empty()) return;
 
-  job.step_on_leaders([&] {
+  step_on_leaders_with_source(job, [&] {
     for (const auto& [mount, node] : owners) {
       if (own.contains(mount)) continue;
       // An automounter mounts it once it is entered.
       (void)File::working_directory(Exit::source).target_of(mount + "/.");
       own = entered_mounts(dataset);
       if (own.contains(mount)) continue;
-      throw Error{Exit::source,
-                  fmt::format("{} is a mount point on {}, but nothing is mounted there on this node",
-                              quote(mount), escaped(cluster.host_of(node)))};
+      const std::string text =
+          fmt::format("{} is a mount point on {}, but nothing is mounted there on this node", quote(mount),
+                      escaped(cluster.host_of(node)));
+      return job.failure().record(Exit::source, text, Blame::missing_source);
     }
   });
 }

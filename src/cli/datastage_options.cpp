@@ -80,6 +80,20 @@ Action chosen_action(const Arguments& arguments) {
   return chosen;
 }
 
+std::optional<MinNodes> chosen_min_nodes(const Arguments& arguments) {
+  const auto typed = arguments.text("min-nodes");
+  if (!typed) return std::nullopt;
+  std::string_view text = trimmed(*typed);
+  const bool is_percent = text.ends_with('%');
+  if (is_percent) text.remove_suffix(1);
+  const double amount =
+      is_percent ? parse_decimal(text).value_or(0) : static_cast<double>(parse_number(text).value_or(0));
+  if (amount <= 0 || amount > (is_percent ? 100 : INT32_MAX)) {
+    throw arguments.invalid("min-nodes", "a number of nodes such as 60, or a percentage such as 95%");
+  }
+  return MinNodes{amount, is_percent};
+}
+
 Job::Settings job_settings(const Arguments& arguments) {
   Job::Settings settings{.threads = arguments.number("num-threads", 1, 1024),
                          .quiet = arguments.has("quiet")};
@@ -116,6 +130,12 @@ const Program& datastage_program() {
             "Print SOURCE -> DEST (N bytes) for each file, say what would move and whether it fits, and "
             "change nothing."},
            {"verify", "", "", "Compare every node's copy with the source, and change nothing."},
+           {"min-nodes", "", "N|N%",
+            "Succeed if this many nodes end with a complete copy. A node whose disk fails, or whose disk or "
+            "NIC would more than double the run, drops out."},
+           {"good-nodes", "", "FILE", "Write the hosts that end with a complete copy, one a line."},
+           {"bad-nodes", "", "FILE",
+            "Write the hosts in whose place others would do better, also when the run fails."},
            {"buffer-size", "b", "SIZE", "Size of one read from the source (default 8M)."},
            {"num-threads", "n", "N", "I/O threads per rank (default 64)."},
            {"memory", "", "SIZE", "Most buffer memory per rank (default 512M)."},
@@ -147,7 +167,7 @@ const Program& datastage_program() {
           "  - On several nodes, if they came from another source, it changes nothing and exits with 2.\n"
           "  - It keeps what was merged with SOURCE/. and what a filter leaves out.\n\n"
           "Exit status:\n"
-          "  0  every node holds a complete, checked copy\n"
+          "  0  every node, or as many as --min-nodes asks for, holds a complete, checked copy\n"
           "  1  --verify or --check-binding found a difference\n"
           "  2  wrong usage or launch\n"
           "  3  the source cannot be read, or changed\n"
@@ -174,10 +194,19 @@ Options datastage_options(const Arguments& arguments) {
   options.network_bytes = arguments.size("network-only", 1, 1024 * 1024_GiB).value_or(0);
   options.report = arguments.text("report");
   options.action = chosen_action(arguments);
-  if (options.action != Action::check_binding && options.action != Action::network_only) {
+  options.min_nodes = chosen_min_nodes(arguments);
+  options.good_nodes = arguments.text("good-nodes");
+  options.bad_nodes = arguments.text("bad-nodes");
+  if (options.good_nodes && options.good_nodes == options.bad_nodes)
+    throw usage_error("--good-nodes and --bad-nodes name the same file");
+  if (reads_source(options.action)) {
     take_operands(arguments, options);
   } else if (!arguments.operands().empty()) {
     throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
+  } else if (options.min_nodes || options.good_nodes || options.bad_nodes) {
+    throw usage_error(
+        "--check-binding and --network-only make no copies, so they take no --min-nodes, --good-nodes or "
+        "--bad-nodes");
   }
   return options;
 }

@@ -6,43 +6,12 @@
 #include <map>
 #include <utility>
 
+#include "datastage/comm/sealed.hpp"
 #include "datastage/sys/assert.hpp"
-#include "datastage/sys/error.hpp"
-#include "datastage/sys/hash.hpp"
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
 namespace {
-
-/// Follows the bytes of each message. Names, sizes and modes travel here, so they are checked as the data is.
-struct Trailer {
-  Digest digest = 0;
-  std::uint64_t is_last = 0;
-};
-
-struct MessagePiece {
-  std::string_view bytes;
-  bool is_last = false;
-};
-
-Network::Message seal(MessagePiece piece) {
-  const std::uint64_t is_last = piece.is_last ? 1 : 0;
-  std::string message;
-  message.reserve(piece.bytes.size() + sizeof(Trailer));
-  message += piece.bytes;
-  pack(message, Trailer{digest_of(piece.bytes, is_last), is_last});
-  return std::make_shared<const std::string>(std::move(message));
-}
-
-MessagePiece unseal(std::string_view message) {
-  const std::string_view bytes = message.substr(0, message.size() - sizeof(Trailer));
-  Trailer trailer;
-  Unpacker{message.substr(bytes.size())}(trailer);
-  if (trailer.digest != digest_of(bytes, trailer.is_last)) {
-    throw Error{Exit::transport, "a message between ranks was damaged in transit"};
-  }
-  return {bytes, trailer.is_last != 0};
-}
 
 /// Bytes on their way through the tree, from one rank of the communicator to another.
 struct Envelope {

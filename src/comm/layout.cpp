@@ -26,6 +26,8 @@ struct RegularLayout {
   }
 };
 
+NodeId parent_node(NodeId node) { return NodeId{std::max(node.value() - 1, 0) / children_per_node}; }
+
 std::string identity_of(const RankLocation& location) { return packed(location.host, location.boot_id); }
 
 void send_at_start(Network& network, WorldRank receiver, std::string message) {
@@ -93,7 +95,7 @@ Layout unpack_layout(std::string_view bytes) {
 Layout discover_layout(Network& network, const RankLocation& own) {
   const RegularLayout guess =
       network.rank() == first_rank ? guess_layout(network, own) : await_guess(network, own);
-  Comm guessed{network, Tag::world, world_tree(guess.node_of_rank(network.size()))};
+  Comm guessed{network, Tag::world, world_tree({.node_of_rank = guess.node_of_rank(network.size())})};
   for (const WorldRank child : guessed.children_of(guessed.rank()))
     send_at_start(network, child, packed(guess));
   network.flush(Tag::start_up);
@@ -102,18 +104,24 @@ Layout discover_layout(Network& network, const RankLocation& own) {
   return unpack_layout(guessed.broadcast(pack_layout(identities)));
 }
 
-NodeId parent_node(NodeId node) { return NodeId{std::max(node.value() - 1, 0) / children_per_node}; }
+std::unique_ptr<Comm> comm_across_nodes(Network& network, const std::vector<WorldRank>& ranks) {
+  std::vector<Comm::Member> members;
+  for (NodeId node; node.index() < ranks.size(); ++node)
+    members.push_back({ranks[node.index()], parent_node(node).value()});
+  return std::make_unique<Comm>(network, Tag::lane, std::move(members));
+}
 
-std::vector<Comm::Member> world_tree(const std::vector<NodeId>& node_of_rank) {
+std::vector<Comm::Member> world_tree(const Layout& layout) {
   std::vector<int> first_rank_of_node;
   std::vector<Comm::Member> members;
-  for (const NodeId node : node_of_rank) {
+  for (const NodeId node : layout.node_of_rank) {
     const int rank = static_cast<int>(members.size());
     ensure(node.index() <= first_rank_of_node.size(), "nodes are numbered in the order of their first ranks");
     const bool is_first = node.index() == first_rank_of_node.size();
     if (is_first) first_rank_of_node.push_back(rank);
     const NodeId node_of_parent = is_first ? parent_node(node) : node;
-    members.push_back({WorldRank{rank}, first_rank_of_node[node_of_parent.index()]});
+    const WorldRank world_rank = layout.world_ranks.empty() ? WorldRank{rank} : layout.world_ranks[rank];
+    members.push_back({world_rank, first_rank_of_node[node_of_parent.index()]});
   }
   return members;
 }

@@ -24,8 +24,6 @@ int mpi_count(std::uint64_t count) {
 
 // MPI_Comm_split would send between all ranks of the world.
 MPI_Comm make_mpi_comm(std::span<const WorldRank> ranks) {
-  // Open MPI sends the messages of this call among the world's own, so it takes a tag that Network lacks.
-  constexpr int tag = 100;
   std::vector<int> numbers;
   for (const WorldRank rank : ranks) numbers.push_back(rank.value());
   MPI_Group world = MPI_GROUP_NULL;
@@ -33,7 +31,7 @@ MPI_Comm make_mpi_comm(std::span<const WorldRank> ranks) {
   MPI_Comm comm = MPI_COMM_NULL;
   check_mpi(MPI_Comm_group(MPI_COMM_WORLD, &world), "MPI_Comm_group");
   check_mpi(MPI_Group_incl(world, mpi_count(numbers.size()), numbers.data(), &members), "MPI_Group_incl");
-  check_mpi(MPI_Comm_create_group(MPI_COMM_WORLD, members, tag, &comm), "MPI_Comm_create_group");
+  check_mpi(MPI_Comm_create_group(MPI_COMM_WORLD, members, make_comm_tag, &comm), "MPI_Comm_create_group");
   check_mpi(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
   MPI_Group_free(&members);
   MPI_Group_free(&world);

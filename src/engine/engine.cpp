@@ -5,39 +5,75 @@
 
 namespace datastage {
 
-Exchange Engine::connect_lane() {
-  const Comm& lane = *job_.cluster().lane_comm;
-  Peers peers{.own = NodeId{lane.rank()}, .rdma = job_.cluster().world.all(binding_.rdma)};
+Engine::Engine(const Cluster& everyone, Supervisor& supervisor, const Options& options,
+               const Binding& binding, Platform platform)
+    : everyone_{everyone},
+      supervisor_{supervisor},
+      options_{options},
+      binding_{binding},
+      platform_{std::move(platform)},
+      roster_{everyone.hosts, options.min_nodes.value_or(MinNodes{}).of(everyone.nodes())} {
+  start_job();
+}
+
+Exchange& Engine::connect_lane() {
+  const Comm& lane = *job().cluster().lane_comm;
+  Peers peers{.own = NodeId{lane.rank()}, .rdma = job().cluster().world.all(binding_.rdma)};
   for (int rank = 0; rank < lane.size(); ++rank) peers.ranks.push_back(lane.world_rank_of(rank));
 
   const Sizing sizing = size_buffers(options_.memory_bytes, options_.read_bytes, lane.size());
-  auto nccl = nccl_if_chosen(job_, options_.backend, sizing, binding_.gpus);
-  if (!nccl) return connect(peers);
-  stats_.backend = "nccl";
-  return {std::move(nccl), sizing, peers.own, peers.rdma};
+  auto nccl = nccl_if_chosen(job(), options_.backend, sizing, binding_.gpus);
+  stats_.backend = nccl ? "nccl" : "mpi";
+  return connect(peers, std::move(nccl));
 }
 
-Exchange Engine::connect(const Peers& peers) const {
+Exchange& Engine::connect(const Peers& peers, std::unique_ptr<Transport> transport) {
   const int nodes = static_cast<int>(peers.ranks.size());
-  const Sizing sizing = size_buffers(options_.memory_bytes, options_.read_bytes, nodes);
-  if (nodes == 1) return {std::make_unique<HostTransport>(), sizing, peers.own, peers.rdma};
-  return {platform_.connect_peers(peers, sizing.grid), sizing, peers.own, peers.rdma};
+  Exchange& exchange = exchanges_.emplace_back(
+      Exchange{.comm = comm_across_nodes(everyone_.world.network(), peers.ranks),
+               .transport = std::move(transport),
+               .sizing = size_buffers(options_.memory_bytes, options_.read_bytes, nodes),
+               .rdma = peers.rdma});
+  if (nodes > 1) exchange.relay = platform_.make_relay(peers);
+  if (exchange.transport) return exchange;
+  exchange.transport =
+      nodes > 1 ? platform_.connect_peers(peers, exchange.sizing.grid) : std::make_unique<HostTransport>();
+  return exchange;
 }
 
-void Engine::with_workload(Access access, const std::function<void(Workload&)>& act) {
-  job_.clock().enter(PhaseId::walk);
-  Dataset dataset = find_dataset(job_, options_, platform_.open_source);
-  Workspace workspace{find_target(job_, options_, dataset)};
-  Workload workload{std::move(dataset), std::move(workspace)};
-  job_.failure().set_subject(workload.workspace.target().shown);
-  job_.guard([&] {
-    if (access == Access::exclusive) lock_destination(job_, workload.workspace);
-    workload.catalog = make_catalog(job_, options_, workload.dataset, workload.workspace.target());
-    stats_.files = workload.catalog.files;
-    stats_.bytes = workload.catalog.bytes;
-    if (access == Access::read_only) job_.step([&] { workload.workspace.open_read_only(); });
+void Engine::open_destination(Access access) {
+  if (!is_workspace_open_) {
+    workspace_.reset();
+    workspace_.emplace(find_target(job(), options_, *dataset_));
+  }
+  job().failure().set_subject(workspace_->target().shown);
+  if (access == Access::read_only) {
+    job().step([&] { workspace_->open_read_only(); });
+  } else if (is_workspace_open_) {
+    keep_destination_locked(job(), *workspace_);
+  } else {
+    lock_destination(job(), *workspace_);
+  }
+  is_workspace_open_ = true;
+}
+
+void Engine::with_workload(Access access, const std::function<void(Workload&)>& act, WalkObserver* observer) {
+  job().clock().enter(PhaseId::walk);
+  if (!dataset_) {
+    dataset_ = find_dataset(job(), options_, platform_.open_source);
+    source_reader_.emplace(*dataset_, options_.read_bytes, job().timeout());
+  }
+  job().guard([&] {
+    open_destination(access);
+    if (!catalog_) {
+      catalog_ = make_catalog(job(), options_, *dataset_, workspace_->target(), observer);
+      source_reader_->note_end_of_walk();
+    }
+    stats_.files = catalog_->files;
+    stats_.bytes = catalog_->bytes;
+    Workload workload{*dataset_, *workspace_, *catalog_};
     act(workload);
-    if (access == Access::exclusive) release_destination(job_);
+    if (access == Access::exclusive) release_destination(job());
   });
 }
 

@@ -79,7 +79,7 @@ void lock_destination(Job& job, Workspace& workspace) {
     require_own_storage(workspace, cluster, run, owner);
   });
   lock_everywhere(job, workspace, run);
-  if (cluster.is_leader()) job.workers().on_progress([&] { workspace.show_progress(); });
+  keep_destination_locked(job, workspace);
 
   // A run that held the lock has removed the first probe.
   job.step_on_leaders([&] { require_own_storage(workspace, cluster, run, owner); });
@@ -88,6 +88,12 @@ void lock_destination(Job& job, Workspace& workspace) {
     throw Error{Exit::usage, fmt::format("this rank's {} is not the one that the node's first rank sees",
                                          quote(workspace.target().shown))};
   });
+}
+
+void keep_destination_locked(Job& job, Workspace& workspace) {
+  if (!job.cluster().is_leader()) return;
+  job.workers().on_failure([&] { workspace.leave_for_next_run(); });
+  job.workers().on_progress([&] { workspace.show_progress(); });
 }
 
 void release_destination(Job& job) {

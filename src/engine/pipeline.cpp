@@ -1,124 +1,145 @@
 #include "datastage/engine/pipeline.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
+#include "datastage/sys/pack.hpp"
 #include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
 namespace {
 
-/// Three rounds in transit keep the link busy, unless their chunks are smaller than this together.
-constexpr std::uint64_t least_transit_bytes = 2_MiB;
+/// A node whose rates matter, but that has no other news, sends them this often.
+constexpr Seconds rates_interval{0.2};
+/// A read that is younger than this cannot be late.
+constexpr double least_overdue_seconds = 0.5;
 
 }  // namespace
 
-Pipeline::Pipeline(Job& job, const Exchange& exchange, const Schedule& schedule, ChunkIo& io, Waits& waits)
-    : job_{job},
-      exchange_{exchange},
-      io_{io},
-      waits_{waits},
-      schedule_{schedule},
-      next_round_{schedule_.next()},
-      rounds_started_{exchange.transport->poll()} {}
+Pipeline::Pipeline(Job& job, Exchange& exchange, const Settings& settings, Waits& waits)
+    : job_{job}, exchange_{exchange}, settings_{settings}, waits_{waits} {
+  if (exchange.comm->is_root()) scheduler_.emplace(exchange.sizing, settings.nodes_with_source);
+}
+
+void Pipeline::add(Work work) {
+  total_bytes_ += work.list->total_bytes();
+  if (scheduler_) scheduler_->add(work.list);
+  works_.push_back(std::move(work));
+}
+
+void Pipeline::close() {
+  if (scheduler_) scheduler_->close();
+}
 
 Driver::State Pipeline::poll() {
   const auto now = Clock::now();
-  waits_.*waiting_for_ += Seconds{now - polled_}.count();
+  waits_.*transfers_.obstacle() += Seconds{now - polled_}.count();
   polled_ = now;
 
   const PollEffort effort;
-  write_arrived_rounds();
-  free_written_slots();
-  start_rounds();
-  read_ahead_.poll({done_bytes_, being_written_});
+  const std::size_t rounds_finished = transfers_.poll();
+  const bool has_moved_data = effort.moved_data();
+  orders_.collect();
+  send_receipts();
+  stream_.poll();
+  if (scheduler_ && !stream_.has_ended()) schedule(rounds_finished);
+  const bool has_news = !stream_.from_root.empty();
+  follow_batches();
+  const double own_rate =
+      static_cast<double>(transfers_.done_bytes()) / exchange_.comm->size() / duration().count();
+  orders_.start_reads({own_rate, transfers_.being_written()});
 
-  if (!in_transit_.empty()) return exchange_.rdma || effort.moved_data() ? State::busy : State::waiting;
-  return next_round_.empty() && being_written_.empty() ? State::done : State::waiting;
+  if (has_news && stream_.from_root.empty()) return State::busy;
+  if (transfers_.is_in_transit()) return exchange_.rdma || has_moved_data ? State::busy : State::waiting;
+  const bool is_over =
+      stream_.is_closed() && stream_.from_root.empty() && transfers_.is_idle() && link_probe_.is_idle();
+  return is_over ? State::done : State::waiting;
 }
 
 Progress Pipeline::progress() const {
   if (!job_.cluster().is_on_first_node()) return {};
-  return {done_bytes_, schedule_.total_bytes()};
+  return {transfers_.done_bytes(), total_bytes_};
 }
 
-bool Pipeline::is_link_full() const {
-  if (in_transit_.size() >= exchange_.transport->depth()) return true;
-  std::uint64_t bytes = 0;
-  for (const RoundSlots& slots : in_transit_) bytes += slots.front()->chunk.bytes();
-  return in_transit_.size() >= 3 && bytes >= least_transit_bytes;
-}
+void Pipeline::send_receipts() {
+  const bool has_probed = link_probe_.poll();
+  const bool is_time_for_rates = polled_ - rates_sent_ > rates_interval;
+  if (orders_.receipts.empty() && !has_probed && !is_time_for_rates) return;
 
-double Waits::*Pipeline::next_obstacle() const {
-  if (next_round_.empty()) return in_transit_.empty() ? &Waits::write : &Waits::transfer;
-  if (is_link_full()) return &Waits::transfer;
-  const bool contributes =
-      std::ranges::find(next_round_, exchange_.node, &Chunk::reader) != next_round_.end();
-  const std::size_t slots_held = contributes && read_ahead_.has_begun_next() ? 1 : 0;
-  if (pool_.free_slots() + slots_held < next_round_.size()) return &Waits::write;
-  if (contributes && !read_ahead_.has_read_next()) return &Waits::read;
-  return nullptr;
-}
-
-void Pipeline::start_rounds() {
-  double Waits::*obstacle = next_obstacle();
-  for (; obstacle == nullptr; obstacle = next_obstacle()) {
-    RoundSlots slots;
-    for (Chunk& chunk : next_round_) {
-      slots.push_back(chunk.reader == exchange_.node ? read_ahead_.take_next()
-                                                     : pool_.take(std::move(chunk)));
-    }
-    start(std::move(slots));
+  NodeRates rates{.disk = transfers_.disk_rate(), .link = link_probe_.rate()};
+  rates.message_bytes = static_cast<std::uint32_t>(exchange_.transport->message_bytes());
+  orders_.describe(rates);
+  const bool do_rates_matter = settings_.spare_nodes > 0 || rates.overdue_seconds > least_overdue_seconds;
+  if (orders_.receipts.empty() && do_rates_matter) orders_.receipts.emplace_back();
+  for (Receipt& receipt : orders_.receipts) {
+    receipt.node = exchange_.node();
+    receipt.rates = rates;
   }
-  waiting_for_ = obstacle;
+  stream_.send_up(as_text(std::span{orders_.receipts}));
+  orders_.receipts.clear();
+  rates_sent_ = polled_;
 }
 
-void Pipeline::start(RoundSlots slots) {
-  std::vector<ChunkBuffer> buffers;
-  for (const SlotPointer& slot : slots) buffers.push_back(slot->buffer());
-  exchange_.transport->start(buffers);
-  in_transit_.push_back(std::move(slots));
-  ++rounds_started_;
-  next_round_ = schedule_.next();
-  job_.wake();
+void Pipeline::schedule(std::size_t rounds_finished) {
+  for (std::size_t round = 0; round < rounds_finished; ++round) scheduler_->note_round_finished();
+  for (const Receipt& receipt : values_in<Receipt>(stream_.to_root)) scheduler_->hear(receipt, duration());
+  stream_.to_root.clear();
+  Batch batch = scheduler_->next_batch(duration());
+  slow_nodes_.check(scheduler_->readers(), {duration(), transfers_.done_bytes(), total_bytes_},
+                    batch.notices);
+  if (!batch.empty()) stream_.send_down(pack_batch(batch), batch.is_last);
 }
 
-void Pipeline::write_arrived_rounds() {
-  const std::uint64_t unfinished = rounds_started_ - exchange_.transport->poll();
-  while (in_transit_.size() > unfinished) {
-    for (const SlotPointer& slot : in_transit_.front()) {
-      start_writing(job_, io_, slot);
-      being_written_.push_back(slot);
+void Pipeline::follow_batches() {
+  while (!stream_.from_root.empty()) {
+    const Batch batch = unpack_batch(stream_.from_root.front());
+    if (batch.lists > retired_lists_ + works_.size()) return;
+    stream_.from_root.pop_front();
+    for (const Shipment& shipment : batch.shipments) transfers_.add(shipment, work_of(shipment.order));
+    for (const Notice& notice : batch.notices) follow(notice);
+    for (const Order& order : batch.orders) {
+      if (order.reader == exchange_.node()) orders_.add(order, work_of(order));
     }
-    in_transit_.pop_front();
+    for (; retired_lists_ < batch.retired_lists; ++retired_lists_) works_.pop_front();
   }
 }
 
-void Pipeline::free_written_slots() {
-  std::vector<SlotPointer> unfinished;
-  for (SlotPointer& slot : being_written_) {
-    if (slot->unfinished_writes > 0) {
-      unfinished.push_back(std::move(slot));
-    } else {
-      pool_.give_back(*slot);
-      done_bytes_ += slot->chunk.payload_bytes;
-    }
+void Pipeline::follow(const Notice& notice) {
+  if (notice.kind == Notice::Kind::probe_links) return link_probe_.start();
+  if (notice.node != exchange_.node()) return;
+  const auto drop_out = [&](std::string_view part) {
+    const std::string text = fmt::format("its {} is so slow that the run would take {:.1f} times as long",
+                                         part, std::min(notice.slowdown, 999.9));
+    job_.failure().record(Exit::destination, text, Blame::slow_node);
+  };
+  switch (notice.kind) {
+    case Notice::Kind::withdraw: return orders_.withdraw(notice.order);
+    case Notice::Kind::recall: return orders_.recall();
+    case Notice::Kind::give_up: return job_.failure().capture([&] { orders_.give_up(notice.order); });
+    case Notice::Kind::drop_for_nic: return drop_out("NIC");
+    case Notice::Kind::drop_for_disk: return drop_out("disk");
+    case Notice::Kind::probe_links: return;
   }
-  being_written_ = std::move(unfinished);
 }
 
-// MPI's collectives cannot be cancelled, so each rank joins the rounds that others have begun, one at a time.
+void Pipeline::keep_work() {
+  for (const auto& [id, slot] : orders_.ready()) {
+    if (!slot->order.is_forwarded) start_writing(job_, slot);
+  }
+}
+
 bool Pipeline::drain() {
-  const std::uint64_t most_started = job_.cluster().lane_comm->reduced(rounds_started_, Reduce::max);
-  if (exchange_.transport->abandon()) return false;
+  if (scheduler_ && !stream_.has_ended()) stream_.send_down(pack_batch({.is_last = true}), true);
   Backoff backoff;
-  while (true) {
-    while (exchange_.transport->poll() < rounds_started_) backoff.pause();
-    if (rounds_started_ >= most_started || next_round_.empty()) return true;
-    pool_.reclaim_all();
-    RoundSlots slots;
-    for (Chunk& chunk : next_round_) slots.push_back(pool_.take(std::move(chunk)));
-    start(std::move(slots));
+  while (!stream_.is_closed() || !link_probe_.is_idle() || !stream_.from_root.empty()) {
+    stream_.poll();
+    follow_batches();
+    link_probe_.poll();
+    backoff.pause();
   }
+  const std::uint64_t most_started = exchange_.comm->reduced(transfers_.rounds_started(), Reduce::max);
+  if (exchange_.transport->abandon()) return false;
+  transfers_.complete_rounds(most_started);
+  return true;
 }
 
 }  // namespace datastage

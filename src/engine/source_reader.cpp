@@ -15,10 +15,8 @@ constexpr std::chrono::milliseconds coarse_tick{1020};
 
 }  // namespace
 
-SourceReader::SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout,
-                           Clock::time_point walk_end)
+SourceReader::SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout)
     : dataset_{dataset},
-      walk_end_{walk_end},
       call_bytes_{
           round_up(std::min(read_bytes, static_cast<std::uint64_t>(timeout.count() * slowest_read_rate) + 1),
                    page_bytes)} {}
@@ -39,7 +37,7 @@ std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, s
   const std::string path = source_path(dataset_.operands, entry);
   // A write within the tick of the ctime that the walk saw leaves no trace, so the read must come after it.
   if (entry.is_recent) {
-    std::this_thread::sleep_until(walk_end_ + (entry.has_coarse_clock ? coarse_tick : fine_tick));
+    std::this_thread::sleep_until(walk_end_.load() + (entry.has_coarse_clock ? coarse_tick : fine_tick));
   }
   const auto file = open(entry, path);
   buffer = buffer.first(padded_size(entry, bytes));
@@ -61,10 +59,13 @@ std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, s
 }
 
 void SourceReader::check_lagging_times(ThreadPool& threads) {
-  if (unconfirmed_.empty()) return;
+  std::unique_lock lock{mutex_};
   const std::vector<const Entry*> entries{unconfirmed_.begin(), unconfirmed_.end()};
   unconfirmed_.clear();
-  std::this_thread::sleep_until(last_unconfirmed_read_ + longest_time_lag);
+  const auto last_read = last_unconfirmed_read_;
+  lock.unlock();
+  if (entries.empty()) return;
+  std::this_thread::sleep_until(last_read + longest_time_lag);
   threads.for_each(entries.size(), [&](std::size_t index) {
     const std::string path = source_path(dataset_.operands, *entries[index]);
     const std::string location = dataset_.source->prefix() + path;

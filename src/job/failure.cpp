@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "datastage/sys/assert.hpp"
 #include "datastage/sys/host_lines.hpp"
@@ -15,9 +16,29 @@ namespace {
 constexpr std::size_t most_groups_shown = 10;
 
 std::string shape_of(const Failure& failure) {
-  std::string shape = std::string{name_of(failure.phase)} + failure.text;
-  std::erase_if(shape, [](char letter) { return letter >= '0' && letter <= '9'; });
-  return shape;
+  return without_digits(std::string{name_of(failure.phase)} + failure.text);
+}
+
+/// On rank 0. Takes the packed cause of each rank that has one.
+Outcome outcome_of(const Cluster& cluster, const std::vector<std::string>& by_rank) {
+  std::vector<Failure> failures;
+  std::vector<NodeFault> faults;
+  std::set<std::pair<NodeId, Blame>> known_faults;
+  bool is_confined = true;
+  for (WorldRank rank; rank.index() < by_rank.size(); ++rank) {
+    if (by_rank[rank.index()].empty()) continue;
+    Failure& failure = failures.emplace_back(Failure{.host = cluster.host_of(rank), .rank = rank});
+    Blame blame = Blame::job;
+    Unpacker{by_rank[rank.index()]}(failure.status, failure.phase, failure.text, blame);
+    const NodeId node = cluster.node_of_rank[rank.index()];
+    if (blame == Blame::job) is_confined = false;
+    if (blame != Blame::job && known_faults.emplace(node, blame).second)
+      faults.push_back({node, blame, failure.text});
+  }
+  Outcome outcome = summarize(std::move(failures));
+  outcome.faults = std::move(faults);
+  outcome.is_confined = is_confined;
+  return outcome;
 }
 
 }  // namespace
@@ -36,17 +57,22 @@ Outcome summarize(std::vector<Failure> failures) {
 
 Outcome agree_on_failure(const Cluster& cluster, const std::optional<FirstFailure::Cause>& own) {
   const std::vector<std::string> by_rank =
-      cluster.world.gather(own ? packed(own->status, own->phase, own->text) : "");
-  std::vector<Failure> failures;
-  for (WorldRank rank; rank.index() < by_rank.size(); ++rank) {
-    if (by_rank[rank.index()].empty()) continue;
-    Failure& failure = failures.emplace_back(Failure{.host = cluster.host_of(rank), .rank = rank});
-    Unpacker{by_rank[rank.index()]}(failure.status, failure.phase, failure.text);
+      cluster.world.gather(own ? packed(own->status, own->phase, own->text, own->blame) : "");
+  std::string bytes;
+  if (cluster.world.is_root()) {
+    const Outcome outcome = outcome_of(cluster, by_rank);
+    pack(bytes, outcome.status, outcome.message, outcome.is_confined);
+    for (const NodeFault& fault : outcome.faults) pack(bytes, fault.node, fault.blame, fault.text);
   }
-  Outcome outcome = cluster.world.is_root() ? summarize(std::move(failures)) : Outcome{};
-  const std::string agreed = cluster.world.broadcast(packed(outcome.status, outcome.message));
-  Unpacker{agreed}(outcome.status, outcome.message);
-  return outcome;
+  bytes = cluster.world.broadcast(bytes);
+  Outcome agreed;
+  Unpacker unpack{bytes};
+  unpack(agreed.status, agreed.message, agreed.is_confined);
+  while (!unpack.empty()) {
+    NodeFault& fault = agreed.faults.emplace_back();
+    unpack(fault.node, fault.blame, fault.text);
+  }
+  return agreed;
 }
 
 }  // namespace datastage

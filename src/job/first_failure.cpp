@@ -23,10 +23,11 @@ void FirstFailure::capture_always(const std::function<void()>& work) noexcept {
   }
 }
 
-void FirstFailure::record(Exit status, std::string text) {
+void FirstFailure::record(Exit status, std::string text, std::optional<Blame> blame) {
+  const Blame by_status = status == Exit::destination ? Blame::bad_node : Blame::job;
   const std::lock_guard lock{mutex_};
   const bool had_failed = failed_.exchange(true);
-  if (!had_failed) cause_ = {status, clock_.current(), std::move(text)};
+  if (!had_failed) cause_ = {status, clock_.current(), std::move(text), blame.value_or(by_status)};
 }
 
 std::optional<FirstFailure::Cause> FirstFailure::cause() const {

@@ -4,13 +4,16 @@
 
 #include <array>
 
-#include "datastage/sys/activity.hpp"
-
 namespace datastage {
 namespace {
 
 /// A rank that can name a hung call reports it this much sooner than others report that nothing arrives.
 constexpr Seconds head_start{1};
+
+Blame blame_for_hanging(const Activity::Call& call) {
+  if (call.blame == Exit::destination) return Blame::bad_node;
+  return call.blame == Exit::source ? Blame::hung_source : Blame::job;
+}
 
 }  // namespace
 
@@ -27,65 +30,83 @@ bool Pulse::run(const std::function<void()>& on_movement) {
       on_movement();
     }
     movement_before = sums.movement;
+    has_heard_end_ = sums.ending_ranks > 0;
     if (sums.failed_ranks > 0) return false;
     if (sums.working_ranks == 0) return true;
     if (meter) meter->show(sums.progress);
   }
 }
 
+bool Pulse::needs_polling() const {
+  return settings_.background != nullptr || (is_working() && !driver_.is_local());
+}
+
 void Pulse::poll_driver() {
-  if (is_working()) supervisor_.failure.capture([&] { state_ = driver_.poll(); });
-  if (supervisor_.failure.failed()) state_ = Driver::State::done;
-  if (state_ == Driver::State::busy) backoff_.reset();
+  if (is_working()) failure_.capture([&] { state_ = driver_.poll(); });
+  if (settings_.background != nullptr)
+    failure_.capture([&] { background_state_ = settings_.background->poll(); });
+  if (failure_.failed()) state_ = background_state_ = Driver::State::done;
+  if (is_busy()) backoff_.reset();
 }
 
 void Pulse::work_until_next_pulse() {
   const auto due = Clock::now() + settings_.interval;
   for (poll_driver(); is_working() && Clock::now() < due; poll_driver()) {
-    if (state_ == Driver::State::busy) continue;
-    if (driver_.is_local()) {
-      backoff_.sleep(due - Clock::now());
-    } else {
+    if (is_busy()) continue;
+    if (needs_polling()) {
       backoff_.pause();
+    } else {
+      backoff_.sleep(due - Clock::now());
     }
   }
 }
 
-Pulse::Sums Pulse::own_part() {
-  FirstFailure& failure = supervisor_.failure;
-  const Activity::Overview calls = Activity::overview();
+void Pulse::look_for_stall(const Activity::Overview& calls) {
   const Seconds timeout = settings_.timeout;
-  if (is_working() && supervisor_.running_time(calls.longest) > timeout) {
-    failure.record(Exit::transport,
-                   fmt::format("stalled: cannot {} within {:g} s", calls.description, timeout.count()));
-  } else if (is_working() && supervisor_.running_time(since(last_movement_)) > timeout + head_start) {
-    failure.record_halt(fmt::format("stalled: no data has arrived for {:g} s", timeout.count()));
+  const auto report = [&](const Activity::Call& call, Blame blame) {
+    failure_.record(Exit::transport,
+                    fmt::format("stalled: cannot {} within {:g} s", call.description, timeout.count()),
+                    blame);
+  };
+  const Seconds standstill = supervisor_.running_time(since(last_movement_));
+  if (supervisor_.running_time(calls.oldest.age) > timeout) {
+    report(calls.oldest, blame_for_hanging(calls.oldest));
+  } else if (standstill > timeout && calls.oldest_dispensable.age > timeout) {
+    report(calls.oldest_dispensable, Blame::job);
+  } else if (standstill > timeout + head_start) {
+    failure_.record_halt(fmt::format("stalled: no data has arrived for {:g} s", timeout.count()));
   }
+}
+
+Pulse::Sums Pulse::own_part() {
+  const Activity::Overview calls = Activity::overview();
+  if (is_working()) look_for_stall(calls);
   // Local work that is not waiting for storage is computing, which counts as movement.
-  if (is_working() && driver_.is_local() && calls.description.empty()) ++pulses_spent_computing_;
+  if (is_working() && driver_.is_local() && calls.oldest.description.empty()) ++pulses_spent_computing_;
   const Progress progress = driver_.progress();
   return {.working_ranks = is_working() ? 1U : 0U,
-          .failed_ranks = failure.failed() || supervisor_.signal() ? 1U : 0U,
+          .failed_ranks = failure_.failed() || supervisor_.signal() ? 1U : 0U,
           .movement = calls.progress + pulses_spent_computing_ + progress.done_bytes,
-          .progress = progress};
+          .progress = progress,
+          .ending_ranks = settings_.announces_end ? 1U : 0U};
 }
 
 Pulse::Sums Pulse::add_up(const Sums& own) {
-  std::array values{own.working_ranks, own.failed_ranks, own.movement, own.progress.done_bytes,
-                    own.progress.total_bytes};
+  std::array values{own.working_ranks,       own.failed_ranks,         own.movement,
+                    own.progress.done_bytes, own.progress.total_bytes, own.ending_ranks};
   Reduction reduction{world_, values, Reduce::sum};
   backoff_.reset();
   while (!reduction.test()) {
-    if (is_working() && !driver_.is_local()) {
+    if (needs_polling()) {
       world_.network().note_waiting();
-      if (state_ == Driver::State::waiting) backoff_.pause();
+      if (!is_busy()) backoff_.pause();
     } else {
       world_.network().pause(backoff_);
     }
     poll_driver();
   }
-  const auto [working_ranks, failed_ranks, movement, done_bytes, total_bytes] = values;
-  return {working_ranks, failed_ranks, movement, {done_bytes, total_bytes}};
+  const auto [working_ranks, failed_ranks, movement, done_bytes, total_bytes, ending_ranks] = values;
+  return {working_ranks, failed_ranks, movement, {done_bytes, total_bytes}, ending_ranks};
 }
 
 }  // namespace datastage

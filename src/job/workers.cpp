@@ -17,7 +17,6 @@ using namespace std::chrono_literals;
 /// Threads start only as they are needed, and only some ranks walk, so the size of the job does not matter.
 constexpr std::size_t default_io_threads = 64;
 constexpr Seconds progress_interval = 200ms;
-/// How long a clean-up waits for the other threads to stop.
 constexpr Seconds thread_grace = 500ms;
 
 /// Writers hash, so they can use every CPU. A few more keep the queue of an NVMe disk filled.
@@ -27,7 +26,9 @@ std::size_t default_writers() { return std::clamp<std::size_t>(usable_cpu_count(
 
 Workers::Workers(std::optional<std::size_t> requested, std::size_t most_threads)
     : io{std::min(requested.value_or(default_io_threads), most_threads)},
-      writers{std::min({default_writers(), requested.value_or(SIZE_MAX), most_threads})} {}
+      readers{io.max_threads()},
+      writers{std::min({default_writers(), requested.value_or(SIZE_MAX), most_threads})},
+      grace_{thread_grace} {}
 
 void Workers::on_progress(std::function<void()> hook) {
   Backoff backoff;
@@ -47,13 +48,19 @@ void Workers::on_failure(std::function<void()> clean_up) {
   clean_up_ = std::move(clean_up);
 }
 
+void Workers::keep_all_work(Seconds grace) {
+  const std::lock_guard lock{mutex_};
+  clean_up_ = {};
+  grace_ = grace;
+}
+
 std::function<bool()> Workers::start_clean_up() {
   io.cancel();
   const auto is_done = std::make_shared<std::atomic<bool>>(false);
   const std::lock_guard lock{mutex_};
-  spare_.submit([this, is_done, clean_up = std::exchange(clean_up_, {})] {
+  spare_.submit([this, is_done, grace = grace_, clean_up = std::exchange(clean_up_, {})] {
     const auto start = Clock::now();
-    while (!is_work_over() && since(start) < thread_grace) std::this_thread::sleep_for(1ms);
+    while (!is_work_over() && since(start) < grace) std::this_thread::sleep_for(1ms);
     try {
       if (clean_up) clean_up();
     } catch (const std::exception& error) {

@@ -50,7 +50,7 @@ class MpiNetwork final : public Network {
     if (!incoming.has_begun) begin_receiving(source, tag, incoming);
     if (!incoming.has_begun || !is_complete(incoming.request)) return std::nullopt;
     incoming.has_begun = false;
-    if (tag != Tag::roll_call) observer_.on_message();
+    if (tag <= Tag::lane) observer_.on_message();
     return std::move(incoming.message);
   }
 

@@ -51,10 +51,19 @@ Process::Process(const Job::Settings& settings, const StartLibrary& start_librar
     : settings_{settings},
       rank_{WorldRank{launched_rank()}},
       watchdog_{settings.timeout + start_allowance, least_grace_after_signal, [this] { end_alone(); }} {
-  failure.capture([&] { start(start_library); });
-  if (failure.failed()) end_alone();
+  prepare([&] { start(start_library); });
   watchdog_.set_limit(settings.timeout);
   watchdog_.set_limit_after_signal(least_grace_after_signal + Seconds{ranks() / ranks_per_second_of_grace});
+}
+
+void Process::prepare(const std::function<void()>& work) {
+  start_failure_.capture(work);
+  if (start_failure_.failed()) end_alone();
+}
+
+FirstFailure& Process::current_failure() {
+  Job* const job = job_;
+  return job != nullptr && !start_failure_.failed() ? job->failure() : start_failure_;
 }
 
 void Process::start(const StartLibrary& start_library) {
@@ -72,7 +81,6 @@ void Process::start(const StartLibrary& start_library) {
   lock.lock();
   cluster_ = std::make_unique<Cluster>(network, std::move(layout));
   roll_call_ = std::make_unique<RollCall>(watchdog_, cluster_->world);
-  job_ = std::make_unique<Job>(*cluster_, settings_, *this);
 }
 
 int Process::ranks() const {
@@ -111,7 +119,7 @@ void Process::end_together(const Outcome& outcome) {
   std::unique_lock lock{mutex_};
   agreed_ = outcome;
   lock.unlock();
-  job_->guard([&] {
+  job_.load()->guard([&] {
     if (const ExitHook hook = take_exit_hook()) hook(outcome, true);
     std::fflush(stdout);
     is_finalizing_ = true;
@@ -128,13 +136,15 @@ Process::Explanation Process::explain_silence() {
   const std::optional<WorldRank> silent = roll_call_ ? roll_call_->silent_rank() : std::nullopt;
   const bool another_will_speak = roll_call_ && roll_call_->has_any_signed_off();
   lock.unlock();
+  FirstFailure& failure = current_failure();
   const std::optional<FirstFailure::Cause> own = failure.cause();
   failure.stop();
   const std::string too_long = fmt::format("has not answered for {:g} s", settings_.timeout.count());
 
   Failure best{.host = node_name(), .rank = rank_, .phase = clock.current()};
   // A transfer that failed is an effect of the rank that is gone, and so is the launcher's signal.
-  if (silent && (!own || own->status == Exit::transport)) {
+  const bool blames_silent = silent && (!own || own->status == Exit::transport);
+  if (blames_silent) {
     best.host = cluster_->host_of(*silent);
     best.rank = *silent;
     best.text = signal() || own ? "this rank has died or stopped" : "stalled: this rank " + too_long;
@@ -146,8 +156,8 @@ Process::Explanation Process::explain_silence() {
   } else {
     best.text = "stalled: MPI " + too_long + failure.subject();
   }
-  if (another_will_speak && !own) return {best, SpeakingTurn::never};
-  return {best, choose_turn(silent || own, silent)};
+  if (another_will_speak && !own) return {best, false, SpeakingTurn::never};
+  return {best, blames_silent, choose_turn(silent || own, silent)};
 }
 
 Process::SpeakingTurn Process::choose_turn(bool knows_why, std::optional<WorldRank> silent) const {
@@ -167,13 +177,14 @@ void Process::end_alone() {
   const auto start = Clock::now();
   const bool was_signalled = signal().has_value();
   const bool may_call_mpi = std::this_thread::get_id() == main_thread_;
-  if (may_call_mpi && roll_call_ && failure.cause()) roll_call_->sign_off();
+  if (may_call_mpi && roll_call_ && current_failure().cause()) roll_call_->sign_off();
   const Explanation explanation = explain_silence();
   std::unique_lock lock{mutex_};
   const bool is_agreed = agreed_.has_value();
-  const Outcome outcome = agreed_.value_or(summarize({explanation.failure}));
+  Outcome outcome = agreed_.value_or(summarize({explanation.failure}));
+  if (explanation.names_silent_rank) outcome.silent_host = explanation.failure.host;
   Library* const library = library_.get();
-  Job* const job = job_.get();
+  Job* const job = job_;
   lock.unlock();
 
   if (is_finalizing_) {

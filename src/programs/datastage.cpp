@@ -4,8 +4,10 @@
 #include <cstdlib>
 
 #include "datastage/catalog/consistency.hpp"
+#include "datastage/catalog/source_probe.hpp"
 #include "datastage/cli/datastage_options.hpp"
 #include "datastage/launch/process.hpp"
+#include "datastage/report/node_lists.hpp"
 #include "datastage/report/recorder.hpp"
 #include "datastage/stage/stage.hpp"
 #include "datastage/sys/environment.hpp"
@@ -47,14 +49,27 @@ void warn_of_likely_slips(const Job& job, const Options& options) {
   }
 }
 
-std::string done_line(const Job& job, const Options& options, const RunStats& stats) {
+void require_enough_nodes(const Engine& engine) {
+  if (engine.roster().spare_nodes() >= 0) return;
+  throw Error{Exit::usage, fmt::format("--min-nodes asks for {} nodes, but the job has {}",
+                                       engine.roster().min_nodes(), engine.everyone().nodes())};
+}
+
+std::string done_line(Engine& engine) {
+  const Options& options = engine.options();
   if (options.action == Action::check_binding) return {};  // Its verdict is the last line.
+  const RunStats& stats = engine.stats();
   const bool is_dry = options.action == Action::dry_run;
-  const double seconds = job.clock().elapsed().count();
+  const double seconds = engine.job().clock().elapsed().count();
   const double rate = is_dry ? 0 : static_cast<double>(stats.moved_bytes) / seconds;
-  return fmt::format("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}{}\n",
-                     stats.files, seconds, rate / 1e9, stats.bytes, stats.moved_bytes, job.cluster().nodes(),
-                     job.cluster().lanes, is_dry ? " dry-run" : "");
+  std::string line = fmt::format("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}",
+                                 stats.files, seconds, rate / 1e9, stats.bytes, stats.moved_bytes,
+                                 engine.everyone().nodes(), engine.everyone().lanes);
+  if (options.min_nodes || options.good_nodes || options.bad_nodes) {
+    line += fmt::format(" good={} bad={}", engine.roster().good_hosts().size(),
+                        engine.roster().bad_hosts().size());
+  }
+  return line + (is_dry ? " dry-run\n" : "\n");
 }
 
 Exit act(Engine& engine) {
@@ -77,36 +92,61 @@ struct Setup {
   std::exception_ptr mistake;
 };
 
-[[noreturn]] void run_job(Setup& setup) {
+/// Collective over the world. Checks that the ranks make one job, and have been asked for the same.
+void begin_run(Engine& engine, Recorder& recorder, Setup& setup, bool launched_first) {
+  Job& job = engine.job();
   Options& options = setup.options;
+  recorder.begin();
+  job.step([&] {
+    if (setup.mistake) std::rethrow_exception(setup.mistake);
+    require_one_job(job.cluster(), launched_first);
+    if (job.cluster().world.is_root()) require_enough_nodes(engine);
+  });
+  require_same_options(job, options);
+  // All ranks must cut their buffers alike.
+  const std::uint64_t memory_bytes = std::min(options.memory_bytes, setup.allowance.buffer_bytes);
+  options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
+  warn_of_likely_slips(job, options);
+}
+
+[[noreturn]] void run_job(Setup& setup) {
   const bool launched_first = launched_rank() == 0;
   const auto start_library = [&](Library::Observer observer) -> std::unique_ptr<Library> {
     if (!under_launcher()) return std::make_unique<NoLibrary>();
     return mpi_library(std::move(observer),
                        {.chosen = !setup.binding.nics.empty(), .rdma = setup.binding.rdma});
   };
-  Process process{options.job, start_library};
-  Job& job = process.job();
-  Engine engine{job, options, setup.binding, {.connect_peers = mpi_transport}};
-  Recorder recorder{engine};
-  process.before_exit(std::bind_front(&Recorder::before_exit, &recorder));
-
-  const Outcome outcome = job.run([&] {
-    recorder.begin();
-    job.step([&] {
-      if (setup.mistake) std::rethrow_exception(setup.mistake);
-      require_one_job(job.cluster(), launched_first);
-    });
-    require_same_options(job, options);
-    // All ranks must cut their buffers alike.
-    const std::uint64_t memory_bytes = std::min(options.memory_bytes, setup.allowance.buffer_bytes);
-    options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
-    warn_of_likely_slips(job, options);
-    const Exit status = act(engine);
-    recorder.end(status, status == Exit::ok ? done_line(job, options, engine.stats()) : "");
-    return status;
+  Process process{setup.options.job, start_library};
+  const Platform platform{.find_nodes_without_source = find_nodes_without_source,
+                          .connect_peers = mpi_transport,
+                          .make_relay = mpi_relay};
+  std::optional<Engine> engine;
+  process.prepare(
+      [&] { engine.emplace(process.cluster(), process, setup.options, setup.binding, platform); });
+  Recorder recorder{*engine};
+  NodeLists node_lists{*engine};
+  process.before_exit([&](const Outcome& outcome, bool together) {
+    node_lists.before_exit(outcome, together);
+    recorder.before_exit(outcome, together);
   });
-  process.end_together(outcome);
+
+  const Outcome beginning = engine->job().run([&] {
+    begin_run(*engine, recorder, setup, launched_first);
+    node_lists.begin();
+    return Exit::ok;
+  });
+  if (beginning.has_failed()) process.end_together(beginning);
+
+  const auto conclude = [&](const Outcome& outcome) {
+    if (outcome.has_failed()) process.end_together(outcome);
+    process.end_together(engine->job().run([&] {
+      node_lists.end();
+      recorder.end(outcome.status, outcome.status == Exit::ok ? done_line(*engine) : "");
+      return outcome.status;
+    }));
+  };
+  engine->run([&] { return act(*engine); }, conclude);
+  std::abort();  // The conclusion has ended the process.
 }
 
 int run_datastage(const std::vector<std::string>& argv) {

@@ -45,19 +45,20 @@ void refuse_to_overwrite_other_file(const std::string& path, const Status& statu
 }  // namespace
 
 void Recorder::begin() {
-  const Cluster& cluster = job_.cluster();
+  const Cluster& cluster = engine_.everyone();
   const bool first = cluster.world.rank() == 0;
   const bool moves_data = options_.action == Action::stage || options_.action == Action::network_only;
   // Rank 0 decides, since ranks may have been given different options.
   wants_report_ = cluster.world.any(first && options_.report);
   wants_summary_ = cluster.world.any(first && moves_data && !options_.job.quiet && cluster.nodes() > 1);
   if (cluster.is_leader() && (wants_report_ || wants_summary_)) {
-    sampler_.emplace(counters_for(binding_.ports),
-                     Clock::now() - std::chrono::duration_cast<Clock::duration>(job_.clock().elapsed()),
-                     wants_report_ ? std::clamp(8192 / cluster.nodes(), 16, 256) : 2);
+    sampler_.emplace(
+        counters_for(binding_.ports),
+        Clock::now() - std::chrono::duration_cast<Clock::duration>(engine_.job().clock().elapsed()),
+        wants_report_ ? std::clamp(8192 / cluster.nodes(), 16, 256) : 2);
   }
   if (!wants_report_) return;
-  job_.step([&] {
+  engine_.job().step([&] {
     if (!first) return;
     const std::string path = options_.report.value_or("");
     const auto status = File::working_directory(Exit::usage).target_of(path);
@@ -71,14 +72,14 @@ void Recorder::begin() {
 void Recorder::before_exit(const Outcome& outcome, bool together) {
   if (!is_report_due_) return;
   const Report report = conclude(outcome, together);
-  if (job_.cluster().world.is_root() && !is_report_final_) write_or_warn(report);
+  if (engine_.everyone().world.is_root() && !is_report_final_) write_or_warn(report);
 }
 
 void Recorder::end(Exit status, const std::string& last_line) {
   const Report report = wants_report_ || wants_summary_ ? conclude({status}, true) : Report{};
   if (is_report_a_stream_) is_report_final_ = true;
-  job_.step([&] {
-    if (job_.cluster().world.rank() != 0) return;
+  engine_.job().step([&] {
+    if (engine_.everyone().world.rank() != 0) return;
     if (wants_report_) write_or_warn(report);
     print((wants_summary_ ? summary_text(report) : "") + last_line);
   });
@@ -105,7 +106,7 @@ NodeReport Recorder::own_report() {
 }
 
 std::vector<NodeReport> Recorder::gather() {
-  const Cluster& cluster = job_.cluster();
+  const Cluster& cluster = engine_.everyone();
   const std::vector<NodeReport> ranks = gather_over(*cluster.node_comm, own_report());
   return cluster.is_leader() ? gather_over(*cluster.lane_comm, merge_ranks(ranks))
                              : std::vector<NodeReport>{};
@@ -114,19 +115,19 @@ std::vector<NodeReport> Recorder::gather() {
 Report Recorder::draft() const {
   return {.action = std::string{name_of(options_.action)},
           .backend = stats_.backend,
-          .node_count = job_.cluster().nodes(),
-          .lanes = job_.cluster().lanes,
+          .node_count = engine_.everyone().nodes(),
+          .lanes = engine_.everyone().lanes,
           .files = stats_.files,
           .bytes = stats_.bytes,
           .moved_bytes = stats_.moved_bytes,
-          .seconds = job_.clock().elapsed().count(),
-          .phases = job_.clock().phases()};
+          .seconds = engine_.job().clock().elapsed().count(),
+          .phases = engine_.job().clock().phases()};
 }
 
 Report Recorder::conclude(const Outcome& outcome, bool together) {
   Report report = draft();
   std::vector<NodeReport> nodes = together ? gather() : std::vector{own_report()};
-  if (job_.cluster().world.rank() != 0) return report;
+  if (engine_.everyone().world.rank() != 0) return report;
   report.exit = static_cast<int>(outcome.status);
   report.error = outcome.message;
   report.complete = together;

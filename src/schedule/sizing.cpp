@@ -7,6 +7,9 @@
 namespace datastage {
 namespace {
 
+/// The kernel must clear the pages of several rounds, which should cost little beside moving the bytes.
+constexpr std::uint64_t fewest_rounds = 32;
+
 bool leaves_room_to_read_ahead(const Sizing& sizing) {
   const std::size_t width = sizing.grid.width();
   return sizing.slots >= 3 * width + std::max<std::size_t>(width / 2, 2);
@@ -14,11 +17,15 @@ bool leaves_room_to_read_ahead(const Sizing& sizing) {
 
 }  // namespace
 
+std::uint64_t largest_useful_chunk(std::uint64_t total_bytes, const Grid& grid) {
+  if (grid.teams() > 1) return most_read_bytes;
+  return std::max(small_file_bytes, total_bytes / (fewest_rounds * grid.width() * block_bytes) * block_bytes);
+}
+
 Sizing with_chunks_of(std::uint64_t chunk_bytes, std::uint64_t memory_bytes, Grid grid) {
   // Each extent may end in a short block.
   const std::uint64_t digests = most_extents_per_chunk + chunk_bytes / block_bytes;
-  const std::uint64_t slot_bytes =
-      chunk_bytes + round_up(digests * sizeof(Digest) + transport_trailer_bytes, page_bytes);
+  const std::uint64_t slot_bytes = chunk_bytes + round_up(digests * sizeof(Digest), page_bytes);
   return {grid, chunk_bytes, slot_bytes, std::min(memory_bytes, most_pool_bytes) / slot_bytes};
 }
 

@@ -9,12 +9,13 @@ constexpr std::size_t most_operands_with_records = 16;
 }  // namespace
 
 History::History(const Workspace& workspace, const OperandTable& operands, std::size_t lane,
-                 std::size_t lanes)
+                 std::size_t lanes, Partial partial)
     : lane_{lane}, lanes_{lanes} {
   if (const File& state = workspace.state()) {
     add_records(state, "", "");
-    if (state.status_of(state_name::partial))
+    if (partial == Partial::of_earlier_run && state.status_of(state_name::partial)) {
       unfinished_.push_back(open_directory(state, state_name::partial));
+    }
     std::ranges::move(open_generations(state, state_name::salvage), std::back_inserter(unfinished_));
   }
 

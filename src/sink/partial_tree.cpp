@@ -45,10 +45,19 @@ PartialTree::PartialTree(const Workspace& workspace, std::size_t lane, bool sync
 
 Place PartialTree::place_of(const Entry& entry) const { return {directory_, name_in_partial(entry)}; }
 
-void PartialTree::note_while_failing(std::span<const BlockDigest> blocks) noexcept try {
+void PartialTree::with_journal(const std::function<void(std::vector<BlockDigest>&)>& work) {
+  std::vector<BlockDigest> blocks;
+  try {
+    work(blocks);
+  } catch (...) {
+    try {
+      journal_.append(blocks);
+    } catch (const std::exception&) {
+      // The first failure matters more. The next run moves these blocks again.
+    }
+    throw;
+  }
   journal_.append(blocks);
-} catch (const std::exception&) {
-  // The next run moves those blocks again.
 }
 
 void PartialTree::make_parents(const std::string& name) const {
@@ -118,7 +127,7 @@ void PartialTree::create(const Entry& entry) const {
 void PartialTree::create_late(const Entry& entry) const {
   try {
     const File file = open(entry, O_CREAT | O_EXCL);
-    require_room(directory_, target_.shown_path(entry.path()), {.bytes = entry.data_bytes()}, 0);
+    free_room(directory_).require(target_.shown_path(entry.path()), {.bytes = entry.data_bytes()}, 0);
     reserve(file, entry);
   } catch (const Error& error) {
     if (error.code() != EEXIST) throw;

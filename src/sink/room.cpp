@@ -58,29 +58,33 @@ Room room_taken_by(const Place& tree) {
   return room;
 }
 
-std::optional<std::string> lack_of_room(const File& directory, Room needed, std::uint64_t buffer_bytes) {
+FreeRoom free_room(const File& directory) {
   // A file system that reports a total of 0 has no fixed limit.
   const struct statfs facts = directory.file_system();
-  if (const std::uint64_t free = facts.f_bavail * facts.f_frsize; facts.f_blocks > 0 && free < needed.bytes) {
+  FreeRoom room;
+  if (facts.f_blocks > 0) room.bytes = facts.f_bavail * facts.f_frsize;
+  if (facts.f_files > 0) room.inodes = facts.f_ffree;
+  if (lives_in_memory(directory)) room.memory_bytes = memory_headroom();
+  return room;
+}
+
+std::optional<std::string> FreeRoom::lack(Room needed, std::uint64_t buffer_bytes) const {
+  if (bytes && *bytes < needed.bytes) {
     return fmt::format("not enough space; it needs {} bytes more ({}), and {} are free", needed.bytes,
-                       format_size(needed.bytes), free);
+                       format_size(needed.bytes), *bytes);
   }
-  if (facts.f_files > 0 && facts.f_ffree < needed.inodes) {
-    return fmt::format("not enough inodes; it needs {} more, and {} are free", needed.inodes, facts.f_ffree);
-  }
-  if (!lives_in_memory(directory) || needed.bytes == 0) return std::nullopt;
-  const std::uint64_t headroom = memory_headroom();
-  if (headroom >= needed.bytes + buffer_bytes) return std::nullopt;
+  if (inodes && *inodes < needed.inodes)
+    return fmt::format("not enough inodes; it needs {} more, and {} are free", needed.inodes, *inodes);
+  if (!memory_bytes || needed.bytes == 0 || *memory_bytes >= needed.bytes + buffer_bytes) return std::nullopt;
   return fmt::format(
       "a tmpfs counts against the job's memory limit, which leaves {} bytes; the files "
       "need {} and the buffers (--memory) {}",
-      headroom, format_size(needed.bytes), format_size(buffer_bytes));
+      *memory_bytes, format_size(needed.bytes), format_size(buffer_bytes));
 }
 
-void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes) {
-  if (const auto why = lack_of_room(directory, needed, buffer_bytes)) {
+void FreeRoom::require(const std::string& shown, Room needed, std::uint64_t buffer_bytes) const {
+  if (const auto why = lack(needed, buffer_bytes))
     throw Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), *why), ENOSPC};
-  }
 }
 
 }  // namespace datastage

@@ -165,7 +165,7 @@ void find_absences(Job& job, const Workload& workload, Removal removal, std::vec
 
   const auto look_up = [&](std::uint64_t number, std::string_view place) {
     const auto is_own_turn = [&](std::uint64_t turn) {
-      return std::cmp_equal(turn % lane.size(), lane.rank());
+      return std::cmp_equal(turn % std::min(job.cluster().nodes_with_source, lane.size()), lane.rank());
     };
     return (is_own_turn(number) || is_own_turn(number + 1)) &&
            is_in_source(*dataset.source, SourcePlace{place});

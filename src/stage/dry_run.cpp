@@ -20,7 +20,7 @@ void dry_run(Engine& engine) {
 
     Store store{job.threads(), workload.workspace, catalog.share};
     Leftovers leftovers{job, workload, store, options.removal};
-    survey(job, options, workload.dataset, store, leftovers);
+    survey(job, options, workload.dataset, store, leftovers, History::Partial::of_earlier_run);
     leftovers.name_doomed();
     leftovers.name_kept();
 
@@ -29,7 +29,7 @@ void dry_run(Engine& engine) {
     job.inform(fmt::format("datastage: would move {} of {}", format_size(engine.stats().moved_bytes),
                            format_size(catalog.bytes)));
     const std::uint64_t buffer_bytes = std::min(options.memory_bytes, catalog.bytes / job.cluster().lanes);
-    (void)check_room(job, store, leftovers.removable_early(), buffer_bytes);
+    (void)check_room(job, store, leftovers.removable_early(), buffer_bytes, std::nullopt);
     job.inform("datastage: the copy fits on every node");
   });
 }

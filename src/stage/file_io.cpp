@@ -1,7 +1,6 @@
 #include "datastage/stage/file_io.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -9,46 +8,21 @@
 #include "datastage/sys/mapping.hpp"
 
 namespace datastage {
-namespace {
 
-/// Identifies a block of one version of one file.
-Digest block_key(const Entry& entry, std::uint64_t block) {
-  return digest_of(std::as_bytes(std::span{&block, 1}), entry.version.state);
-}
-
-std::span<Digest> digests_in(std::span<std::byte> slot, const Chunk& chunk, const PlacedExtent& extent) {
-  return {reinterpret_cast<Digest*>(&slot[chunk.digests_offset]) + extent.first_digest, extent.blocks};
-}
-
-/// The bytes for `part`, of a buffer that starts with the first block of `whole`.
-std::span<std::byte> buffer_for(const Share& share, const Extent& part, const Extent& whole,
-                                std::span<std::byte> buffer) {
-  return buffer.subspan((part.index - whole.index) * block_bytes,
-                        padded_size(share.entries[part.entry], share.bytes_of(part)));
-}
-
-}  // namespace
-
-void FileIo::read(const Chunk& chunk, std::span<const PlacedExtent> extents, std::span<std::byte> slot) {
-  const Share& share = store_.share();
+bool FileIo::forward(const Chunk& chunk, Extents extents, std::span<std::byte> slot) {
   TreeCursor published = store_.workspace().published();
+  bool is_intact = true;
   for (const PlacedExtent& extent : extents) {
     job_.threads().check_cancelled();
-    const Entry& entry = share.entries[extent.entry];
-    const auto buffer = buffer_for(share, extent, extent, slot.subspan(extent.offset));
-    const auto digests = digests_in(slot, chunk, extent);
-    if (extent.is_forwarded && read_held(extent, buffer, published)) {
-      std::ranges::copy(store_.blocks.digests().subspan(extent.index, extent.blocks), digests.begin());
-      counts_.forwarded += extent.bytes;
-    } else {
-      if (extent.is_forwarded) store_.blocks.set_held(extent, Held::nowhere);
-      const auto content = source_.read(entry, share.bytes_of(extent), buffer);
-      for_each_block(content, [&](std::size_t nth, auto bytes) { digests[nth] = digest_of(bytes); });
-      counts_.from_source += extent.bytes;
+    if (!read_held(extent, buffer_for(extent, extent, slot.subspan(extent.offset)), published)) {
+      store_.blocks.set_held(extent, Held::nowhere);
+      is_intact = false;
     }
     for (std::uint32_t nth = 0; nth < extent.blocks; ++nth)
-      digests[nth] ^= block_key(entry, extent.first_block + nth);
+      set_digest(chunk, extent, slot, nth, store_.blocks.digest(extent.index + nth));
+    counts_.forwarded += extent.bytes;
   }
+  return is_intact;
 }
 
 bool FileIo::read_held(const Extent& extent, std::span<std::byte> buffer, TreeCursor& published) const {
@@ -59,7 +33,7 @@ bool FileIo::read_held(const Extent& extent, std::span<std::byte> buffer, TreeCu
     const auto is_there = [&](std::uint64_t block) { return store_.blocks.held(block) == where; };
     for_each_subextent(extent, is_there, [&](const Extent& part) {
       const File copy = tree.open(entry.path(), O_RDONLY | (entry.is_small() ? 0 : O_DIRECT));
-      const auto room = buffer_for(share, part, extent, buffer);
+      const auto room = buffer_for(part, extent, buffer);
       const auto content = read_copy(copy, share.bytes_of(part), room);
       std::ranges::fill(room.subspan(content.size()), std::byte{});
       for_each_block(content, [&](std::size_t nth, auto bytes) {
@@ -77,21 +51,6 @@ bool FileIo::read_held(const Extent& extent, std::span<std::byte> buffer, TreeCu
   return intact_blocks == extent.blocks;
 }
 
-void FileIo::check_arrival(const Chunk& chunk, const PlacedExtent& extent, std::span<std::byte> slot) {
-  const Cluster& cluster = job_.cluster();
-  const Entry& entry = store_.entries()[extent.entry];
-  for_each_block(slot.subspan(extent.offset, extent.bytes), [&](std::size_t nth, auto bytes) {
-    const Digest digest = digests_in(slot, chunk, extent)[nth] ^ block_key(entry, extent.first_block + nth);
-    if (cluster.nodes() > 1 && digest_of(bytes) != digest) {
-      throw Error{Exit::transport,
-                  fmt::format("{} was damaged in transit from {}, in the block at byte {}",
-                              store_.shown(entry.path()), escaped(cluster.host_of(chunk.reader)),
-                              (extent.first_block + nth) * block_bytes)};
-    }
-    store_.blocks.learn_digest(extent.index + nth, digest);
-  });
-}
-
 void FileIo::compare_with_old_copy(const Extent& extent, TreeCursor& published) {
   if (!is_first_pass_ || !store_.states.is_comparable(extent.entry)) return;
   try_hash_copy(published, store_.share(), extent, [&](std::uint64_t block, Digest digest) {
@@ -99,29 +58,25 @@ void FileIo::compare_with_old_copy(const Extent& extent, TreeCursor& published) 
   });
 }
 
-void FileIo::write(const Chunk& chunk, std::span<const PlacedExtent> extents, std::span<std::byte> slot) {
+void FileIo::write(const Chunk& chunk, Extents extents, std::span<std::byte> slot, NodeId reader) {
   TreeCursor published = store_.workspace().published();
-  std::vector<BlockDigest> settled;
-  const auto is_lacking = [&](std::uint64_t block) { return store_.blocks.is_lacking(block); };
-  const auto settle = [&](const PlacedExtent& extent, const Extent& lacking) {
-    compare_with_old_copy(lacking, published);
-    for_each_subextent(lacking, is_lacking, [&](const Extent& differing) {
-      write_blocks(differing, buffer_for(store_.share(), differing, extent, slot.subspan(extent.offset)));
-      store_.blocks.note_arrival(differing);
-    });
-    for (std::uint32_t nth = 0; nth < lacking.blocks; ++nth)
-      settled.push_back(store_.blocks.for_log(lacking, nth));
-  };
-  try {
+  BlockMap& blocks = store_.blocks;
+  const auto is_lacking = [&](std::uint64_t block) { return blocks.is_lacking(block); };
+  partial_.with_journal([&](std::vector<BlockDigest>& journaled) {
     for (const PlacedExtent& extent : extents) {
-      check_arrival(chunk, extent, slot);
-      for_each_subextent(extent, is_lacking, [&](const Extent& lacking) { settle(extent, lacking); });
+      check_arrival(chunk, extent, slot, reader,
+                    [&](std::size_t nth, Digest digest) { blocks.learn_digest(extent.index + nth, digest); });
+      for_each_subextent(extent, is_lacking, [&](const Extent& lacking) {
+        compare_with_old_copy(lacking, published);
+        for_each_subextent(lacking, is_lacking, [&](const Extent& differing) {
+          write_blocks(differing, buffer_for(differing, extent, slot.subspan(extent.offset)));
+          blocks.note_arrival(differing);
+        });
+        for (std::uint32_t nth = 0; nth < lacking.blocks; ++nth)
+          journaled.push_back(blocks.for_log(lacking, nth));
+      });
     }
-  } catch (...) {
-    partial_.note_while_failing(settled);
-    throw;
-  }
-  partial_.journal().append(settled);
+  });
 }
 
 void FileIo::write_blocks(const Extent& extent, std::span<const std::byte> buffer) {

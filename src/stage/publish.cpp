@@ -23,7 +23,7 @@ void complete_files(Store& store, const PartialTree& partial) {
       TreeCursor& tree = store.states.is_rebuilt(first) ? unpublished : published;
       partial.link(tree.at(entries[first].path()), entry);
       store.states.mark_relinked(first);
-    } else if (store.states.is_resumed(index) || entry.size > block_bytes) {
+    } else if (entry.size > 0 && !store.found[index].is_made) {
       partial.seal(entry);
     }
   };

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "datastage/stage/listing.hpp"
-#include "datastage/stage/move.hpp"
+#include "datastage/stage/mover.hpp"
 #include "datastage/stage/publish.hpp"
 #include "datastage/stage/resume.hpp"
 #include "datastage/stage/survey.hpp"
@@ -40,44 +40,44 @@ void print_staged(Job& job, const Store& store) {
   });
 }
 
-void stage_workload(Engine& engine, Workload& workload, Exchange& exchange) {
+void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Mover& mover) {
   Job& job = engine.job();
   const Cluster& cluster = job.cluster();
   const Options& options = engine.options();
-  Catalog& catalog = workload.catalog;
+  const Catalog& catalog = workload.catalog;
 
   Store store{job.threads(), workload.workspace, catalog.share};
   Leftovers leftovers{job, workload, store, options.removal};
-  const History history = survey(job, options, workload.dataset, store, leftovers);
-  workload.dataset.drop_list();  // The buffers come next.
-  exchange.fit(catalog.share);
+  const auto whose_partial =
+      mover.has_begun() ? History::Partial::of_this_run : History::Partial::of_earlier_run;
+  const History history = survey(job, options, workload.dataset, store, leftovers, whose_partial);
+  if (engine.roster().spare_nodes() == 0) workload.dataset.drop_list();  // The buffers come next.
+  if (!mover.has_begun()) exchange.fit(catalog.share.blocks);
   const std::uint64_t buffer_bytes = std::min(exchange.pool_bytes(), catalog.bytes / cluster.lanes);
-  const bool must_remove_first = check_room(job, store, leftovers.removable_early(), buffer_bytes);
+  const bool must_remove_first =
+      check_room(job, store, leftovers.removable_early(), buffer_bytes, mover.room_at_start());
 
-  // No node refuses the run, so from here on it may change things.
-  const bool sync_each_file = may_write_few_files(*cluster.node_comm, store);
-  job.step_on_leaders([&] { workload.workspace.begin(); });
-  std::optional<PartialTree> partial;
-  job.step([&] { partial.emplace(workload.workspace, cluster.lane.index(), sync_each_file); });
-  resume_earlier_runs(job, store, history, *partial, catalog.bytes);
+  // No node refuses the run, so from here on it may change what is there.
+  PartialTree& partial = mover.begin(may_write_few_files(*cluster.node_comm, store));
+  resume_earlier_runs(job, store, history, partial, catalog.bytes);
   if (options.removal == Removal::all) leftovers.remove(must_remove_first);
 
   job.clock().enter(PhaseId::move);
-  exchange.allocate();
-  move_blocks(engine, workload, exchange, store, *partial);
+  mover.finish(store);
   exchange.transport->close();
 
   job.clock().enter(PhaseId::publish);
-  publish(engine, workload, store, *partial, history, leftovers);
+  publish(engine, workload, store, partial, history, leftovers);
   if (options.verbose) print_staged(job, store);
 }
 
 }  // namespace
 
 void stage(Engine& engine) {
-  Exchange exchange = engine.connect_lane();
-  engine.with_workload(Engine::Access::exclusive,
-                       [&](Workload& workload) { stage_workload(engine, workload, exchange); });
+  Exchange& exchange = engine.connect_lane();
+  Mover mover{engine, exchange};
+  const auto act = [&](Workload& workload) { stage_workload(engine, workload, exchange, mover); };
+  engine.with_workload(Engine::Access::exclusive, act, &mover);
 }
 
 }  // namespace datastage

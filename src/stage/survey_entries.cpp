@@ -25,8 +25,8 @@ void refuse_entry_named_as_state(const Store& store) {
 
 class EntrySurvey {
  public:
-  EntrySurvey(const Dataset& dataset, const History& history, Store& store, bool force)
-      : dataset_{dataset}, history_{history}, store_{store}, force_{force} {
+  EntrySurvey(const Dataset& dataset, const History& history, Store& store, bool force, bool sees_source)
+      : dataset_{dataset}, history_{history}, store_{store}, force_{force}, sees_source_{sees_source} {
     for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
       if (entries_.first_name(index) != index) further_names_.emplace(entries_.first_name(index), index);
     }
@@ -109,7 +109,7 @@ class EntrySurvey {
       throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
                                            store_.shown(entry.path()))};
     }
-    if (entry.kind != Kind::link || status.kind == Kind::link || !dataset_.source->is_mounted()) {
+    if (entry.kind != Kind::link || status.kind == Kind::link || !sees_source_) {
       return;
     }
     const std::string link = source_path(dataset_.operands, entry);
@@ -142,6 +142,7 @@ class EntrySurvey {
   const History& history_;
   Store& store_;
   const bool force_;
+  const bool sees_source_;  ///< As a mounted file system.
   const Manifest& entries_ = store_.entries();
   std::unordered_multimap<std::uint32_t, std::uint32_t> further_names_;  ///< By first name.
   std::mutex mutex_;
@@ -158,7 +159,8 @@ std::pair<Row, std::string_view> unpack_row(std::string_view bytes) {
 void survey_entries(Job& job, const Options& options, const Dataset& dataset, const History& history,
                     Store& store, Leftovers& leftovers) {
   Comm& node_comm = *job.cluster().node_comm;
-  EntrySurvey survey{dataset, history, store, options.force};
+  EntrySurvey survey{dataset, history, store, options.force,
+                     dataset.source->is_mounted() && job.cluster().has_source()};
   // Unless the number of lanes has changed, each finds its own entries in its own part of the record.
   Questions other_rows{node_comm};
   bool intact = true;

@@ -13,9 +13,7 @@ Room room_to_rebuild(const Store& store) {
   const Manifest& entries = store.entries();
   Room room;
   for (std::uint32_t index = 0; index < entries.owned(); ++index) {
-    if (!store.states.is_rebuilt(index) || entries.first_name(index) != index) continue;
-    ++room.inodes;
-    if (entries.has_content(index)) room.bytes += round_up(entries[index].data_bytes(), page_bytes);
+    if (store.states.is_rebuilt(index) && entries.first_name(index) == index) room.add(entries[index]);
   }
   return room;
 }
@@ -31,25 +29,28 @@ File nearest_directory(const Target& target) {
 bool require_room_on_node(const Workspace& workspace, Room needed, Room removable,
                           std::uint64_t buffer_bytes) {
   const File directory = nearest_directory(workspace.target());
-  if (!lack_of_room(directory, needed, buffer_bytes)) return false;
+  if (!free_room(directory).lack(needed, buffer_bytes)) return false;
   // This run takes over each unfinished file of earlier runs, or removes it.
   for (const char* name : {state_name::partial, state_name::salvage}) {
     if (workspace.state()) needed = needed.less(room_taken_by({workspace.state(), name}));
   }
-  if (!lack_of_room(directory, needed, buffer_bytes)) return false;
-  require_room(directory, workspace.target().shown, needed.less(removable), buffer_bytes);
+  if (!free_room(directory).lack(needed, buffer_bytes)) return false;
+  free_room(directory).require(workspace.target().shown, needed.less(removable), buffer_bytes);
   return true;
 }
 
 }  // namespace
 
-bool check_room(Job& job, const Store& store, Room removable, std::uint64_t buffer_bytes) {
+bool check_room(Job& job, const Store& store, Room removable, std::uint64_t buffer_bytes,
+                const std::optional<FreeRoom>& at_start) {
   Comm& node_comm = *job.cluster().node_comm;
   Room needed = room_to_rebuild(store);
   node_comm.add_up({&needed.bytes, &needed.inodes, &removable.bytes, &removable.inodes, &buffer_bytes});
   bool takes_removable = false;
-  job.step_on_leaders(
-      [&] { takes_removable = require_room_on_node(store.workspace(), needed, removable, buffer_bytes); });
+  job.step_on_leaders([&] {
+    if (at_start) return at_start->require(store.workspace().target().shown, needed, buffer_bytes);
+    takes_removable = require_room_on_node(store.workspace(), needed, removable, buffer_bytes);
+  });
   return node_comm.any(takes_removable);
 }
 

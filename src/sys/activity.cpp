@@ -53,6 +53,7 @@ struct ActivityBoard {
   std::deque<ThreadCalls> threads;
   std::vector<ThreadCalls*> vacant;
   FlushGauge flush;
+  Clock::time_point dispensable_before;
 };
 
 /// Never destroyed: threads that hang in a file system outlive main().
@@ -85,14 +86,23 @@ ThreadCalls& own_calls() {
 }
 
 thread_local int unwatched_depth = 0;
+thread_local int dispensable_depth = 0;
 
 }  // namespace
 
 Activity::Unwatched::Unwatched() { ++unwatched_depth; }
 Activity::Unwatched::~Unwatched() { --unwatched_depth; }
 
-Activity::Activity(std::string_view operation, std::string_view path, std::string_view name)
-    : operation_{operation}, path_{path}, name_{name} {
+Activity::Dispensable::Dispensable() { ++dispensable_depth; }
+Activity::Dispensable::~Dispensable() { --dispensable_depth; }
+
+void Activity::dispense_with_calls_under_way() {
+  const std::lock_guard lock{activity_board().mutex};
+  activity_board().dispensable_before = Clock::now();
+}
+
+Activity::Activity(std::string_view operation, std::string_view path, std::string_view name, Exit blame)
+    : operation_{operation}, path_{path}, name_{name}, blame_{blame}, is_dispensable_{dispensable_depth > 0} {
   if (unwatched_depth > 0) return;
   ThreadCalls& calls = own_calls();
   const std::lock_guard lock{calls.mutex};
@@ -117,9 +127,11 @@ Activity::Overview Activity::overview() {
     if (calls.current == nullptr) continue;
     const Activity& call = *calls.current;
     const Seconds age = since(call.operation_ == sync ? board.flush.last_progress(call.start_) : call.start_);
-    if (age < overview.longest) continue;
-    overview.longest = age;
-    overview.description = fmt::format("{} {}", call.operation_, quote(entry_path(call.path_, call.name_)));
+    const bool is_dispensable = call.is_dispensable_ || call.start_ < board.dispensable_before;
+    Call& oldest = is_dispensable ? overview.oldest_dispensable : overview.oldest;
+    if (age < oldest.age) continue;
+    oldest = {age, fmt::format("{} {}", call.operation_, quote(entry_path(call.path_, call.name_))),
+              call.blame_};
   }
   overview.progress += board.flush.falls;
   return overview;

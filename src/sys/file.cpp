@@ -73,7 +73,7 @@ File& File::operator=(File&& other) noexcept {
 
 File::~File() {
   if (!*this) return;
-  const Activity activity{"close", path_};
+  const Activity activity{"close", path_, {}, blame_};
   ::close(descriptor_);
 }
 
@@ -287,6 +287,16 @@ std::vector<std::string> File::names() const {
   std::vector<std::string> found;
   list([&](std::string_view name) { found.emplace_back(name); });
   return found;
+}
+
+bool File::has_names() const {
+  struct Found {};
+  try {
+    list([](std::string_view /*name*/) { throw Found{}; });
+  } catch (const Found&) {
+    return true;
+  }
+  return false;
 }
 
 std::optional<std::string> try_read(const std::string& path) try {

@@ -111,6 +111,11 @@ std::string escaped(std::string_view text) {
 
 std::string quote(std::string_view text) { return fmt::format("'{}'", escaped(text)); }
 
+std::string without_digits(std::string text) {
+  std::erase_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
+  return text;
+}
+
 std::string lower(std::string_view text) {
   std::string out{text};
   for (char& letter : out) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

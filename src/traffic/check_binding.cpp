@@ -37,8 +37,8 @@ class Prober {
     // A lane is as slow as its slowest link. To find that link, each node is paired with both its neighbours.
     const int pairings = cluster_.nodes() > 2 ? 2 + cluster_.nodes() % 2 : 0;
     for (int shift = 0; shift < pairings; ++shift) {
-      pairs_.push_back(engine.connect(own_pair(shift)));
-      pairs_.back().allocate();
+      pairs_.push_back(&engine.connect(own_pair(shift)));
+      pairs_.back()->allocate();
     }
   }
 
@@ -57,7 +57,7 @@ class Prober {
     for (LaneId lane; lane.value() < cluster_.lanes; ++lane) measure_alone(lane == cluster_.lane);
     check_.together_rate = rate_of(lane_, true);
     check_.best_rate = std::max({best_before, check_.alone_rate, check_.together_rate});
-    for (Exchange& pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(pair, true));
+    for (Exchange* pair : pairs_) check_.best_rate = std::max(check_.best_rate, rate_of(*pair, true));
   }
 
   /// Rank 0 gets those of all ranks that carry data.
@@ -80,7 +80,7 @@ class Prober {
 
   void close() {
     lane_.transport->close();
-    for (Exchange& pair : pairs_) pair.transport->close();
+    for (Exchange* pair : pairs_) pair->transport->close();
   }
 
  private:
@@ -101,7 +101,7 @@ class Prober {
     return bytes_ - bytes_ / link.sizing.grid.nodes();
   }
 
-  double rate_of(const Exchange& link, bool take_part) {
+  double rate_of(Exchange& link, bool take_part) {
     Waits waits;
     const Seconds time =
         carry_traffic(job_, link, take_part && link.sizing.grid.nodes() > 1 ? bytes_ : 0, waits);
@@ -137,8 +137,8 @@ class Prober {
   const Cluster& cluster_;
   const Binding& binding_;
   std::vector<PortCounter> counters_;
-  Exchange lane_;
-  std::vector<Exchange> pairs_;
+  Exchange& lane_;
+  std::vector<Exchange*> pairs_;
   std::uint64_t bytes_ = least_probe_bytes;
   RankCheck check_;
 };

@@ -12,8 +12,7 @@ class GeneratedIo final : public ChunkIo {
  public:
   explicit GeneratedIo(Digest seed) : seed_{seed} {}
 
-  void read(const Chunk& /*chunk*/, std::span<const PlacedExtent> extents,
-            std::span<std::byte> slot) override {
+  void read(const Chunk& /*chunk*/, Extents extents, std::span<std::byte> slot) override {
     for (const PlacedExtent& extent : extents) {
       Digest value = first_value(extent);
       for (Digest& word : words_of(extent, slot)) {
@@ -23,8 +22,7 @@ class GeneratedIo final : public ChunkIo {
     }
   }
 
-  void write(const Chunk& /*chunk*/, std::span<const PlacedExtent> extents,
-             std::span<std::byte> slot) override {
+  void write(const Chunk& /*chunk*/, Extents extents, std::span<std::byte> slot, NodeId /*reader*/) override {
     Digest difference = 0;
     for (const PlacedExtent& extent : extents) {
       Digest value = first_value(extent);
@@ -59,10 +57,13 @@ Share share_of_one_file(std::uint64_t bytes) {
 
 }  // namespace
 
-Seconds carry_traffic(Job& job, const Exchange& exchange, std::uint64_t bytes, Waits& waits) {
+Seconds carry_traffic(Job& job, Exchange& exchange, std::uint64_t bytes, Waits& waits) {
   const Share share = share_of_one_file(bytes);
-  GeneratedIo io{digest_of(packed(exchange.transport->poll(), job.cluster().lane))};
-  Pipeline pipeline{job, exchange, Schedule{share, {}, exchange.sizing}, io, waits};
+  const Digest seed = digest_of(packed(exchange.transport->poll(), job.cluster().lane));
+  Pipeline pipeline{job, exchange, {.nodes_with_source = exchange.comm->size()}, waits};
+  pipeline.add(
+      {std::make_shared<ReadList>(share, Demand{}, exchange.sizing), std::make_shared<GeneratedIo>(seed)});
+  pipeline.close();
   job.drive(pipeline);
   return pipeline.duration();
 }
@@ -73,10 +74,10 @@ void network_only(Engine& engine) {
   RunStats& stats = engine.stats();
   const Cluster& cluster = job.cluster();
   const std::uint64_t lane_bytes = cluster.has_lane() ? divide_up(options.network_bytes, cluster.lanes) : 0;
-  Exchange exchange = engine.connect_lane();
+  Exchange& exchange = engine.connect_lane();
   stats.bytes = options.network_bytes;
   job.guard([&] {
-    exchange.fit(share_of_one_file(lane_bytes));
+    exchange.fit(divide_up(lane_bytes, block_bytes));
     exchange.allocate();
     job.clock().enter(PhaseId::move);
     carry_traffic(job, exchange, lane_bytes, stats.waits);

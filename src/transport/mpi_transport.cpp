@@ -1,11 +1,9 @@
-#include <array>
 #include <deque>
 
-#include "datastage/comm/mpi.hpp"
-#include "datastage/schedule/sizing.hpp"
 #include "datastage/sys/backoff.hpp"
 #include "datastage/transport/host_transport.hpp"
 #include "datastage/transport/mpi.hpp"
+#include "datastage/transport/mpi_requests.hpp"
 #include "datastage/transport/pace.hpp"
 #include "datastage/transport/poll_effort.hpp"
 #include "datastage/transport/slices.hpp"
@@ -18,24 +16,6 @@ constexpr std::size_t most_gathers = 8;
 constexpr std::size_t most_rounds = 6;
 
 enum DataTag : std::uint8_t { greeting_tag, broadcast_tag, hand_over_tag };
-
-/// Requests that are waited for together.
-class Requests {
- public:
-  [[nodiscard]] MPI_Request* add() { return &requests_.emplace_back(MPI_REQUEST_NULL); }
-
-  [[nodiscard]] bool are_complete() {
-    if (requests_.empty()) return true;
-    int flag = 0;
-    check_mpi(MPI_Testall(mpi_count(requests_.size()), requests_.data(), &flag, MPI_STATUSES_IGNORE),
-              "MPI_Testall");
-    if (flag != 0) requests_.clear();
-    return flag != 0;
-  }
-
- private:
-  std::vector<MPI_Request> requests_;
-};
 
 /// A team or a column, and its communicator.
 struct MpiGroup {
@@ -68,10 +48,6 @@ void connect_all(const MpiGroup& group) {
 
 /// Takes each slice through its stages: down the column, over to idle columns, and across the team. Every
 /// rank begins each stage in the order of the slices, which is how messages find their slice.
-///
-/// All ranks must cut a round alike. So the reader of each round's first chunk sends the message size that it
-/// finds best in the chunk's trailer. That size holds for the round `most_rounds` later, which cannot start
-/// until this one is over.
 class MpiTransport final : public HostTransport {
  public:
   MpiTransport(const Peers& peers, const Grid& grid)
@@ -82,29 +58,23 @@ class MpiTransport final : public HostTransport {
 
   [[nodiscard]] std::size_t depth() const override { return most_rounds; }
 
-  void start(std::span<const ChunkBuffer> round) override {
-    ensure(started_ - finished_ < most_rounds, "no more rounds are under way than the depth allows");
-    std::vector<ChunkBuffer> chunks{round.begin(), round.end()};
-    PendingRound& pending = rounds_[started_++ % most_rounds];
-    pending.trailer = add_trailer(chunks.front());
-    pending.bytes = 0;
-    for (const ChunkBuffer& chunk : chunks) pending.bytes += chunk.bytes;
-    for (Slice& slice : slice_round(chunks, grid_, node_, pace_.bounded(pending.message_bytes))) {
+  [[nodiscard]] std::size_t message_bytes() const override { return pace_.message_bytes(); }
+
+  void start(std::span<const ChunkBuffer> round, std::size_t message_bytes) override {
+    for (Slice& slice : slice_round(round, grid_, node_, message_bytes)) {
       receive_down_column(slices_.emplace_back(PendingSlice{std::move(slice)}));
     }
-    slices_.back().ends_round = true;
+    for (const ChunkBuffer& chunk : round) slices_.back().round_bytes += chunk.bytes;
   }
 
-  // Over TCP, one call into MPI moves one segment, so this goes on for as long as there is something to move.
   std::uint64_t poll() override {
+    if (slices_.empty()) return finished_;
     const std::uint64_t before = finished_;
     const auto start = Clock::now();
-    advance();
-    for (int calls = 0; calls < 64 && finished_ == before && !slices_.empty(); ++calls) {
-      const PollEffort effort;
+    poll_while_moving([&] {
       advance();
-      if (!effort.did_anything()) break;
-    }
+      return finished_ == before && !slices_.empty();
+    });
     pace_.note_time_in_mpi(since(start));
     return finished_;
   }
@@ -112,26 +82,11 @@ class MpiTransport final : public HostTransport {
  private:
   struct PendingSlice {
     Slice slice;
-    bool ends_round = false;
-    Requests requests;  ///< Of its current stage.
+    std::uint64_t round_bytes = 0;  ///< In the last slice of a round.
+    Requests requests;              ///< Of its current stage.
     std::vector<int> counts;
     std::vector<int> offsets;
   };
-
-  struct PendingRound {
-    std::uint64_t bytes = 0;
-    const std::uint64_t* trailer = nullptr;
-    std::uint64_t message_bytes = 0;  ///< From the trailer of the round that had this place before.
-  };
-
-  const std::uint64_t* add_trailer(ChunkBuffer& chunk) {
-    static_assert(transport_trailer_bytes == sizeof(std::uint64_t));
-    ensure(chunk.bytes + transport_trailer_bytes <= slot_bytes_, "a slot has room for the trailer");
-    auto* const trailer = reinterpret_cast<std::uint64_t*>(&pool_.bytes()[chunk.offset + chunk.bytes]);
-    if (chunk.reader == node_) *trailer = pace_.message_bytes();
-    chunk.bytes += transport_trailer_bytes;
-    return trailer;
-  }
 
   void advance() {
     while (gathering_ > 0 && slices_.front().requests.are_complete()) finish_slice();
@@ -145,10 +100,9 @@ class MpiTransport final : public HostTransport {
   }
 
   void finish_slice() {
-    if (slices_.front().ends_round) {
-      PendingRound& pending = rounds_[finished_++ % most_rounds];
-      pending.message_bytes = *pending.trailer;
-      pace_.note_round(pending.bytes, Clock::now());
+    if (const std::uint64_t bytes = slices_.front().round_bytes; bytes > 0) {
+      ++finished_;
+      pace_.note_round(bytes, Clock::now());
     }
     slices_.pop_front();
     --forwarding_;
@@ -211,8 +165,6 @@ class MpiTransport final : public HostTransport {
   Pace pace_;
   MpiGroup team_;
   std::optional<MpiGroup> column_;
-  std::array<PendingRound, most_rounds> rounds_;
-  std::uint64_t started_ = 0;
   std::deque<PendingSlice> slices_;
   // How many slices at the front have begun each stage, or a later one.
   std::size_t forwarding_ = 0;

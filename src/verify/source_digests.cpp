@@ -1,19 +1,27 @@
 #include "datastage/verify/source_digests.hpp"
 
 #include "datastage/engine/source_reader.hpp"
-#include "datastage/schedule/schedule.hpp"
+#include "datastage/schedule/read_list.hpp"
 #include "datastage/sys/mapping.hpp"
 
 namespace datastage {
 namespace {
 
-/// The extents that staging would have this node read.
-std::vector<Extent> extents_to_read(const Share& share, std::uint64_t read_bytes, const Comm& lane_comm) {
-  Schedule schedule{share, {}, size_buffers(most_pool_bytes, read_bytes, lane_comm.size())};
+/// The extents that fall to `node`, if the first `readers` nodes take turns.
+std::vector<Extent> extents_to_read(const Share& share, std::uint64_t read_bytes, int readers, NodeId node) {
+  const Sizing sizing = size_buffers(most_pool_bytes, read_bytes, readers);
+  const ReadList list{share, {}, sizing};
+  const std::uint64_t target_bytes =
+      std::min(sizing.chunk_bytes, largest_useful_chunk(list.total_bytes(), sizing.grid));
   std::vector<Extent> extents;
-  for (Round round = schedule.next(); !round.empty(); round = schedule.next()) {
-    const auto own = std::ranges::find(round, NodeId{lane_comm.rank()}, &Chunk::reader);
-    if (own != round.end()) extents.insert(extents.end(), own->extents.begin(), own->extents.end());
+  int turn = 0;
+  for (std::uint32_t queue = 0; queue < list.queues().size(); ++queue) {
+    ChunkPlace place{.queue = queue, .target_bytes = static_cast<std::uint32_t>(target_bytes)};
+    for (; !list.is_at_end(place); turn = (turn + 1) % readers) {
+      const Chunk chunk = list.cut(place);
+      const NodeId reader = list.queues()[queue].reader.value_or(NodeId{turn});
+      if (reader == node) extents.insert(extents.end(), chunk.extents.begin(), chunk.extents.end());
+    }
   }
   return extents;
 }
@@ -30,7 +38,7 @@ std::vector<Digest> hash_source(Engine& engine, const Workload& workload) {
   const std::uint64_t read_bytes = std::min(options.read_bytes, options.memory_bytes / threads / 2);
 
   std::vector<Digest> digests(share.blocks);
-  SourceReader reader{workload.dataset, options.read_bytes, job.timeout(), workload.catalog.walk_end};
+  SourceReader& reader = engine.source_reader();
   const auto hash = [&](const Extent& extent) {
     const Range bytes = share.bytes_of(extent);
     const auto buffer = thread_scratch(round_up(bytes.size(), page_bytes));
@@ -40,7 +48,9 @@ std::vector<Digest> hash_source(Engine& engine, const Workload& workload) {
     engine.stats().counts.from_source += bytes.size();
   };
   job.step([&] {
-    const std::vector<Extent> extents = extents_to_read(share, read_bytes, lane_comm);
+    const std::vector<Extent> extents =
+        extents_to_read(share, read_bytes, std::min(job.cluster().nodes_with_source, lane_comm.size()),
+                        NodeId{lane_comm.rank()});
     job.threads().for_each(extents.size(), [&](std::size_t at) { hash(extents[at]); });
     reader.check_lagging_times(job.threads());
   });

@@ -166,6 +166,7 @@ bool verify(Engine& engine) {
     Verifier verifier{job, engine.options(), copy};
     verifier.compare(hash_source(engine, workload));
     verifier.find_extras();
+    if (verifier.differences.count() > 0) engine.note_bad_copy();
     is_right = report_findings(job, verifier);
   });
   return is_right;

@@ -85,6 +85,13 @@ void ListFile::for_each_name(const std::function<void(std::string_view)>& visit)
   }
 }
 
+std::string peek_at_list(const std::string& path) {
+  if (path == "-") return {};
+  const auto status = File::working_directory(Exit::usage).target_of(path);
+  if (!status) return path;
+  return status->kind == Kind::file ? std::string{ListFile{path, max_entries}.first_name()} : "";
+}
+
 Digest digest_of_list(const std::string& path) {
   const File file{path, O_RDONLY, Exit::usage};
   Hasher hasher;

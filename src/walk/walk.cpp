@@ -7,6 +7,7 @@ namespace {
 
 /// How often a tree is walked if it changes meanwhile.
 constexpr int most_walks = 3;
+constexpr std::uint64_t first_observed_round_bytes = 128_KiB;
 
 /// A round must keep the threads of all walkers busy for longer than its collectives take. But it passes
 /// through each node's leader, which needs room for it.
@@ -54,10 +55,13 @@ std::string exchange_tasks(const Walkers& walkers, std::string_view offered, std
 
 /// Collective over the world. Walks the tree once.
 std::deque<std::string> run_rounds(const Walkers& walkers, Walker& walker, std::uint64_t most_entries,
-                                   std::uint64_t round_bytes) {
+                                   std::uint64_t most_round_bytes, WalkObserver* observer) {
   const Cluster& cluster = walkers.cluster();
   std::deque<std::string> entries;
   std::size_t first_walker = 0;
+  // An observer should not have to wait for a long round before it can start.
+  std::uint64_t round_bytes =
+      observer != nullptr ? std::min(first_observed_round_bytes, most_round_bytes) : most_round_bytes;
   walkers.step([&] { walker.start(); });
   while (true) {
     const WorkQueue::Backlog own = walker.backlog();
@@ -67,8 +71,12 @@ std::deque<std::string> run_rounds(const Walkers& walkers, Walker& walker, std::
         if (cluster.world.is_root()) throw too_many_entries(most_entries);
       });
     }
-    if (totals.walkers_with_entries > 0) entries.push_back(send_to_lanes(cluster, walker.take_entries()));
-    if (totals.offered_bytes == 0 && totals.busy_walkers == 0) return entries;
+    const bool is_over = totals.offered_bytes == 0 && totals.busy_walkers == 0;
+    if (totals.walkers_with_entries > 0) {
+      entries.push_back(send_to_lanes(cluster, walker.take_entries()));
+      if (observer != nullptr) observer->hear_entries(entries.back(), !is_over);
+    }
+    if (is_over) return entries;
 
     // If more is offered than fits a round, each walker gives the same fraction of its tasks.
     const std::uint64_t share_bytes =
@@ -78,18 +86,19 @@ std::deque<std::string> run_rounds(const Walkers& walkers, Walker& walker, std::
     // deal stays as it is, because a node has cached the directories above those that it has listed.
     if (totals.busy_walkers > 0) ++first_walker;
     walkers.step([&] { walker.run(dealt); });
+    if (totals.offered_bytes > round_bytes) round_bytes = std::min(4 * round_bytes, most_round_bytes);
   }
 }
 
 }  // namespace
 
 std::deque<std::string> walk(const Walkers& walkers, Inspector& inspector, const LaneOf& lane_of,
-                             const WalkLimits& limits) {
+                             const WalkLimits& limits, WalkObserver* observer) {
   Comm& world = walkers.cluster().world;
   const std::uint64_t round_bytes = limits.round_bytes.value_or(default_round_bytes(walkers));
   for (int walks = 1;; ++walks) {
     Walker walker{walkers, inspector, lane_of, round_bytes};
-    std::deque<std::string> entries = run_rounds(walkers, walker, limits.entries, round_bytes);
+    std::deque<std::string> entries = run_rounds(walkers, walker, limits.entries, round_bytes, observer);
 
     const bool is_last_walk = walks == most_walks;
     Problems changes;
@@ -106,6 +115,7 @@ std::deque<std::string> walk(const Walkers& walkers, Inspector& inspector, const
       }
     }
     if (!must_restart) return entries;
+    if (observer != nullptr) observer->forget_entries();
   }
 }
 

@@ -9,7 +9,7 @@ namespace datastage {
 
 Walkers::Walkers(const Cluster& cluster, ThreadPool& threads, RunStep step)
     : cluster_{cluster}, threads_{threads}, step_{std::move(step)} {
-  const int nodes = std::min(cluster.nodes(), most);
+  const int nodes = std::min(cluster.nodes_with_source, most);
   const int walkers = std::min(nodes * cluster.lanes, most);
   for (int node = 1; node <= nodes; ++node) first_of_node_.push_back(node * walkers / nodes);
 }
@@ -29,7 +29,7 @@ std::optional<std::size_t> Walkers::own() const {
   return first_of_node_[node] + cluster_.lane.index();
 }
 
-bool Walkers::fill_own_lane() const { return cluster_.lane.index() < size() / cluster_.nodes(); }
+bool Walkers::fill_own_lane() const { return cluster_.lane.index() < size() / cluster_.nodes_with_source; }
 
 std::size_t Walkers::neighbour_of(std::size_t walker) const {
   const std::size_t lane = walker - leader_of(walker);

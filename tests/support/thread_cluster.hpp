@@ -14,7 +14,9 @@ namespace datastage {
 /// For ranks that are threads. They get no signals, and cannot end alone without ending the test.
 class ThreadSupervisor final : public Supervisor {
  public:
+  void note_job(Job& job) override { job_ = &job; }
   void note_pulse() override {}
+  void note_recovery() override {}
   [[nodiscard]] std::optional<std::string_view> signal() const override { return std::nullopt; }
   [[nodiscard]] Seconds running_time(Seconds age) const override { return age; }
   void note_failing() override {}
@@ -22,13 +24,17 @@ class ThreadSupervisor final : public Supervisor {
   [[noreturn]] void end_together(const Outcome& outcome) override {
     give_up("threads are stuck after " + outcome.message);
   }
-  [[noreturn]] void end_alone() override { give_up(failure.cause().value_or(FirstFailure::Cause{}).text); }
+  [[noreturn]] void end_alone() override {
+    give_up(job_->failure().cause().value_or(FirstFailure::Cause{}).text);
+  }
 
  private:
   [[noreturn]] static void give_up(const std::string& why) {
     say("a rank cannot return: " + why);
     std::abort();
   }
+
+  Job* job_ = nullptr;
 };
 
 /// Ranks that are threads of this process, on nodes named n0, n1 and so on. They run the real control plane.
@@ -65,27 +71,33 @@ class ThreadCluster {
   std::vector<Outcome> run_engine(const std::function<void(const Cluster&, Options&, Platform&)>& prepare,
                                   const std::function<void(Engine&)>& act) {
     std::vector<Outcome> outcomes(node_of_rank_.size());
-    ChunkBoard board;
     run([&](const Cluster& cluster) {
       Options options{.job = {.threads = 2, .quiet = true}};
       Platform platform;
       platform.connect_peers = [&](const Peers& peers, const Grid& /*grid*/) {
         return std::make_unique<ThreadTransport>(board, peers);
       };
+      platform.make_relay = [&](const Peers& peers) { return std::make_unique<ThreadRelay>(board, peers); };
       prepare(cluster, options, platform);
       ThreadSupervisor supervisor;
-      Job job{cluster, options.job, supervisor};
       const Binding binding;
-      Engine engine{job, options, binding, platform};
-      outcomes[cluster.rank().index()] = job.run([&] {
+      Engine engine{cluster, supervisor, options, binding, platform};
+      const auto action = [&] {
         act(engine);
         return Exit::ok;
+      };
+      engine.run(action, [&](const Outcome& outcome) {
+        outcomes[cluster.rank().index()] = outcome;
+        if (conclude) conclude(engine);
       });
     });
     return outcomes;
   }
 
   ThreadFabric fabric;
+  ChunkBoard board;
+  /// Runs on every rank once the outcome is known. It must free any thread that the test has made hang.
+  std::function<void(Engine&)> conclude;
 
  private:
   static std::vector<int> deal_ranks(int nodes, int ranks_per_node, int run_length) {

@@ -21,6 +21,9 @@ struct ChunkBoard {
 
   std::mutex mutex;
   std::map<Key, Posting> postings;
+  /// The chunks that are relayed, by sender and receiver.
+  std::map<std::pair<WorldRank, WorldRank>, std::deque<std::vector<std::byte>>> relayed;
+  std::map<WorldRank, std::uint64_t> received_bytes;
 };
 
 /// A Transport between threads.
@@ -28,7 +31,7 @@ class ThreadTransport final : public HostTransport {
  public:
   ThreadTransport(ChunkBoard& board, Peers peers) : board_{board}, peers_{std::move(peers)} {}
 
-  void start(std::span<const ChunkBuffer> round) override {
+  void start(std::span<const ChunkBuffer> round, std::size_t /*message_bytes*/) override {
     const std::lock_guard lock{board_.mutex};
     std::vector<ChunkBuffer>& awaited = rounds_.emplace_back();
     for (const ChunkBuffer& chunk : round) {
@@ -61,6 +64,7 @@ class ThreadTransport final : public HostTransport {
     if (posted == board_.postings.end()) return false;
     ensure(posted->second.bytes.size() == chunk.bytes, "all nodes give a chunk the same size");
     std::memcpy(&pool_.bytes()[chunk.offset], posted->second.bytes.data(), chunk.bytes);
+    board_.received_bytes[peers_.ranks[peers_.own.index()]] += chunk.bytes;
     if (--posted->second.takers_left == 0) board_.postings.erase(posted);
     return true;
   }
@@ -68,6 +72,41 @@ class ThreadTransport final : public HostTransport {
   ChunkBoard& board_;
   Peers peers_;
   std::deque<std::vector<ChunkBuffer>> rounds_;  ///< What each round under way still waits for.
+};
+
+/// A Relay between threads.
+class ThreadRelay final : public Relay {
+ public:
+  ThreadRelay(ChunkBoard& board, Peers peers) : board_{board}, peers_{std::move(peers)} {}
+
+  void start(std::span<std::byte> chunk, const Route& route, std::size_t /*message_bytes*/) override {
+    chunks_.emplace_back(chunk, route);
+  }
+
+  std::uint64_t poll() override {
+    const std::lock_guard lock{board_.mutex};
+    const WorldRank own = peers_.ranks[peers_.own.index()];
+    for (; !chunks_.empty(); chunks_.pop_front(), ++finished_) {
+      const auto& [chunk, route] = chunks_.front();
+      if (route.from) {
+        auto& arrived = board_.relayed[{peers_.ranks[route.from->index()], own}];
+        if (arrived.empty()) break;
+        ensure(arrived.front().size() == chunk.size(), "both ends give a chunk the same size");
+        std::ranges::copy(arrived.front(), chunk.begin());
+        arrived.pop_front();
+        board_.received_bytes[own] += chunk.size();
+      }
+      for (const NodeId node : route.to)
+        board_.relayed[{own, peers_.ranks[node.index()]}].emplace_back(chunk.begin(), chunk.end());
+    }
+    return finished_;
+  }
+
+ private:
+  ChunkBoard& board_;
+  Peers peers_;
+  std::deque<std::pair<std::span<std::byte>, Route>> chunks_;
+  std::uint64_t finished_ = 0;
 };
 
 }  // namespace datastage

@@ -4,6 +4,7 @@
 #include "datastage/model/share.hpp"
 #include "datastage/sink/target.hpp"
 #include "datastage/source/connect.hpp"
+#include "datastage/walk/walk.hpp"
 
 // The steps that staging, --dry-run and --verify have in common. All are collective over the world.
 
@@ -14,7 +15,6 @@ struct Catalog {
   Share share;              ///< This rank's lane.
   std::uint64_t files = 0;  ///< Names of regular files, in all lanes.
   std::uint64_t bytes = 0;  ///< Of data: hard links count once, and holes not at all.
-  Clock::time_point walk_end;
 };
 
 /// Looks up the operands and shares them. Checks that all nodes see the same ones.
@@ -23,9 +23,10 @@ struct Catalog {
 /// Settles what the last operand means, the same way on every node.
 [[nodiscard]] Target find_target(Job& job, const Options& options, const Dataset& dataset);
 
-/// Walks the source and gives each lane its share.
+/// Walks the source and gives each lane its share. The observer is told of the walk only if every entry that
+/// it finds will have to be made on every node.
 [[nodiscard]] Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset,
-                                   const Target& target);
+                                   const Target& target, WalkObserver* observer);
 
 /// The one line about entries whose copies are narrower than their sources.
 [[nodiscard]] std::string narrower_warning(const Problems& narrowed);

@@ -19,18 +19,23 @@ struct RankLocation {
 /// Which ranks run on which node.
 struct Layout {
   std::vector<std::string> hosts;    ///< By node.
-  std::vector<NodeId> node_of_rank;  ///< By world rank.
+  std::vector<NodeId> node_of_rank;  ///< By rank in the cluster's world.
+
+  // For a cluster that has only some of the job's nodes, or has them in another order:
+  std::vector<WorldRank> world_ranks;  ///< By rank in the cluster's world.
+  std::optional<int> lanes;
+  std::optional<int> nodes_with_source;
 };
 
 /// Collective over the network. If all nodes have as many ranks, and the launcher has dealt them out in
 /// blocks, in turns or in runs of one length, no message passes between the lanes of different nodes.
 [[nodiscard]] Layout discover_layout(Network& network, const RankLocation& own);
 
-/// The parent of a node in the tree that joins the nodes of a lane.
-[[nodiscard]] NodeId parent_node(NodeId node);
+/// The communicator of one rank on each of some nodes.
+[[nodiscard]] std::unique_ptr<Comm> comm_across_nodes(Network& network, const std::vector<WorldRank>& ranks);
 
 /// The tree over all ranks. The first rank of each node is the parent of the node's other ranks, and the
 /// first ranks are joined as their nodes are.
-[[nodiscard]] std::vector<Comm::Member> world_tree(const std::vector<NodeId>& node_of_rank);
+[[nodiscard]] std::vector<Comm::Member> world_tree(const Layout& layout);
 
 }  // namespace datastage

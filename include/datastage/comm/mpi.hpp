@@ -11,6 +11,11 @@ namespace datastage {
 
 // What the files that see MPI have in common.
 
+// Tags on MPI_COMM_WORLD, beyond those of Network. Open MPI sends the messages that make a communicator there
+// too.
+constexpr int make_comm_tag = 100;
+constexpr int relay_tag = 101;
+
 /// Throws Error with Exit::transport unless `result` is MPI_SUCCESS.
 void check_mpi(int result, const char* call);
 

@@ -10,8 +10,8 @@
 
 namespace datastage {
 
-/// Messages with different tags never get in each other's way.
-enum class Tag : std::uint8_t { start_up, world, node, lane, roll_call };
+/// Messages with different tags never get in each other's way. Those up to `lane` are of collectives.
+enum class Tag : std::uint8_t { start_up, world, node, lane, stream, probe, probe_answer, roll_call };
 
 /// Carries control messages from one rank to another: over MPI, or within one process in tests.
 /// It is for the main thread only. A failure throws Error with Exit::transport.

@@ -6,17 +6,24 @@
 
 namespace datastage {
 
-/// Where the bytes of a Pipeline come from and go to. Threads share it, each with some of a chunk's extents
+/// Where the bytes of a ReadList come from and go to. Threads share it, each with some of a chunk's extents
 /// and the chunk's `slot`.
 class ChunkIo {
  public:
+  using Extents = std::span<const PlacedExtent>;
+
   virtual ~ChunkIo() = default;
 
-  /// On the chunk's reader, before its round.
-  virtual void read(const Chunk& chunk, std::span<const PlacedExtent> extents, std::span<std::byte> slot) = 0;
-  /// On every node, after its round. On the reader it may come before or during the round.
-  virtual void write(const Chunk& chunk, std::span<const PlacedExtent> extents,
-                     std::span<std::byte> slot) = 0;
+  /// Reads from the source. Nobody waits for a read that hangs, so this must use nothing that the rest of the
+  /// run changes.
+  virtual void read(const Chunk& chunk, Extents extents, std::span<std::byte> slot) = 0;
+  /// Reads from this node's own copy. Returns false if that turns out to be damaged.
+  [[nodiscard]] virtual bool forward(const Chunk& /*chunk*/, Extents /*extents*/,
+                                     std::span<std::byte> /*slot*/) {
+    return false;
+  }
+  /// On each node that needs the chunk, once it is there.
+  virtual void write(const Chunk& chunk, Extents extents, std::span<std::byte> slot, NodeId reader) = 0;
 };
 
 }  // namespace datastage

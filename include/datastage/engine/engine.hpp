@@ -1,11 +1,14 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "datastage/catalog/catalog.hpp"
 #include "datastage/engine/exchange.hpp"
 #include "datastage/engine/options.hpp"
+#include "datastage/engine/roster.hpp"
 #include "datastage/engine/run_stats.hpp"
+#include "datastage/engine/source_reader.hpp"
 #include "datastage/sink/workspace.hpp"
 #include "datastage/source/connect.hpp"
 #include "datastage/topology/bind_self.hpp"
@@ -16,45 +19,93 @@ namespace datastage {
 /// The ways to the source and between nodes. Tests and benchmarks have their own, which stay in one process.
 struct Platform {
   OpenSource open_source = datastage::open_source;
+  std::function<std::map<NodeId, std::string>(Job&, const SourceOptions&)> find_nodes_without_source;
   /// Collective over two or more peers.
   std::function<std::unique_ptr<Transport>(const Peers&, const Grid&)> connect_peers;
+  std::function<std::unique_ptr<Relay>(const Peers&)> make_relay;
 };
 
 /// What a command asks of this rank: the source, its place on this node, and this lane's entries.
 struct Workload {
-  Dataset dataset;
-  Workspace workspace;
-  Catalog catalog;
+  Dataset& dataset;
+  Workspace& workspace;
+  const Catalog& catalog;
 };
 
 /// What stage, verify and the traffic checks stand on.
+///
+/// An action that fails for a reason that is confined to some nodes is attempted again, on the nodes that are
+/// left. Each attempt is a Job of its own. The engine owns what attempts share, and what a read that hangs
+/// may still use.
 class Engine {
  public:
   /// The arguments must outlive the engine.
-  Engine(Job& job, const Options& options, const Binding& binding, Platform platform)
-      : job_{job}, options_{options}, binding_{binding}, platform_{std::move(platform)} {}
+  Engine(const Cluster& everyone, Supervisor& supervisor, const Options& options, const Binding& binding,
+         Platform platform);
 
-  [[nodiscard]] Job& job() const { return job_; }
+  /// Collective over the world. Runs `action` on the nodes that take part, and then calls `conclude` with the
+  /// same outcome on every rank. If threads of a failed attempt are stuck, that happens before the attempt is
+  /// unwound, and this returns only once they have come free.
+  void run(const std::function<Exit()>& action, const std::function<void(const Outcome&)>& conclude);
+
+  /// That of the current attempt. Outside of run(), it has all nodes.
+  [[nodiscard]] Job& job() const { return *job_.load(); }
+  [[nodiscard]] const Cluster& everyone() const { return everyone_; }
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] const Binding& binding() const { return binding_; }
   [[nodiscard]] RunStats& stats() { return stats_; }
+  [[nodiscard]] const Roster& roster() const { return roster_; }
 
   /// Collective over the world. This rank's lane, with the backend that the options ask for.
-  [[nodiscard]] Exchange connect_lane();
-  /// Collective over the peers. It never uses a GPU.
-  [[nodiscard]] Exchange connect(const Peers& peers) const;
+  [[nodiscard]] Exchange& connect_lane();
+  /// Collective over the peers. Without a `transport`, it uses MPI.
+  [[nodiscard]] Exchange& connect(const Peers& peers, std::unique_ptr<Transport> transport = nullptr);
 
   enum class Access : std::uint8_t { read_only, exclusive };
-  /// Collective over the world. Finds the source and the destination, opens that, and walks the source. Then
-  /// calls `act`, under Job::guard().
-  void with_workload(Access access, const std::function<void(Workload&)>& act);
+  /// Collective over the world. Finds the source and the destination, opens that, and walks the source, as
+  /// far as no earlier attempt has. Then calls `act`, under Job::guard().
+  void with_workload(Access access, const std::function<void(Workload&)>& act,
+                     WalkObserver* observer = nullptr);
+  // From the start of the walk on:
+  [[nodiscard]] Workspace& workspace() { return *workspace_; }
+  [[nodiscard]] SourceReader& source_reader() { return *source_reader_; }
+
+  /// Other nodes have had to read for this one. It is named in a warning at the end.
+  void note_source_trouble(std::string why) { source_trouble_ = std::move(why); }
+  /// This node ends without a right copy, though the job goes on.
+  void note_bad_copy() { has_bad_copy_ = true; }
 
  private:
-  Job& job_;
+  void start_job();
+  void confine_job();
+  [[nodiscard]] Exit attempt(const std::function<Exit()>& action);
+  [[nodiscard]] bool decide_on_recovery(const Outcome& outcome);
+  void gather_node_notes();
+  [[nodiscard]] Outcome final_outcome(Outcome outcome) const;
+  void open_destination(Access access);
+
+  const Cluster& everyone_;
+  Supervisor& supervisor_;
   const Options& options_;
   const Binding& binding_;
   Platform platform_;
   RunStats stats_;
+  Roster roster_;
+  std::optional<std::string> source_trouble_;
+  bool has_bad_copy_ = false;
+  bool has_probed_ = false;
+  bool is_recovering_ = false;
+  bool has_concluded_ = false;
+
+  std::optional<Dataset> dataset_;
+  std::optional<SourceReader> source_reader_;
+  std::optional<Workspace> workspace_;
+  bool is_workspace_open_ = false;
+  std::optional<Catalog> catalog_;
+  std::deque<Cluster> clusters_;
+  std::deque<Exchange> exchanges_;
+  std::atomic<Job*> job_ = nullptr;
+  std::deque<Job> jobs_;  ///< Last, so that their threads end before anything that those use.
 };
 
 }  // namespace datastage

@@ -9,6 +9,9 @@ namespace datastage {
 /// and that no other run is using it. Waits for such a run while it makes progress.
 void lock_destination(Job& job, Workspace& workspace);
 
+/// For a job that takes over from one that has locked the workspace.
+void keep_destination_locked(Job& job, Workspace& workspace);
+
 /// After a good run, before the workspace is destroyed.
 void release_destination(Job& job);
 

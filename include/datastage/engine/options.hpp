@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "datastage/engine/roster.hpp"
 #include "datastage/job/job.hpp"
 #include "datastage/rules/destination.hpp"
 #include "datastage/rules/leftovers.hpp"
@@ -20,6 +21,10 @@ enum class Action : std::uint8_t { stage, dry_run, verify, network_only, check_b
   return names.at(static_cast<std::size_t>(action));
 }
 
+[[nodiscard]] inline bool reads_source(Action action) {
+  return action != Action::network_only && action != Action::check_binding;
+}
+
 /// datastage's command line. The destination and the binding may differ from rank to rank.
 struct Options {
   Action action = Action::stage;
@@ -34,6 +39,9 @@ struct Options {
   std::uint64_t read_bytes = 8_MiB;
   std::uint64_t memory_bytes = 512_MiB;
   std::uint64_t network_bytes = 0;
+  std::optional<MinNodes> min_nodes;
+  std::optional<std::string> good_nodes;
+  std::optional<std::string> bad_nodes;
   std::optional<std::string> report;
   Job::Settings job;
   BindRequest bind;

@@ -2,51 +2,73 @@
 
 #include <deque>
 
-#include "datastage/engine/read_ahead.hpp"
-#include "datastage/model/timing.hpp"
+#include "datastage/comm/stream.hpp"
+#include "datastage/engine/link_probe.hpp"
+#include "datastage/engine/transfers.hpp"
+#include "datastage/schedule/scheduler.hpp"
+#include "datastage/schedule/slow_nodes.hpp"
 
 namespace datastage {
 
-/// Runs one lane's schedule on one node. Reading, exchanging and writing all go on at once.
+/// Moves lists of extents on one node of a lane. Reading, sending and writing all go on at once.
+///
+/// The lane's first node runs the Scheduler too. Its batches flow down the lane's tree, and the nodes'
+/// receipts flow up.
 class Pipeline final : public Driver {
  public:
-  Pipeline(Job& job, const Exchange& exchange, const Schedule& schedule, ChunkIo& io, Waits& waits);
+  struct Settings {
+    int nodes_with_source = 1;  ///< The first ones of the exchange.
+    int spare_nodes = 0;        ///< How many may be dropped for being slow.
+  };
+
+  Pipeline(Job& job, Exchange& exchange, const Settings& settings, Waits& waits);
+
+  /// All nodes add the same lists in the same order. The pipeline may be polled in between.
+  void add(Work work);
+  /// No further list will come.
+  void close();
 
   State poll() override;
   [[nodiscard]] Progress progress() const override;
+  void keep_work() override;
   bool drain() override;
 
+  /// On the first node. The bytes that no node has been asked to read yet.
+  [[nodiscard]] std::uint64_t undealt_bytes() const { return scheduler_ ? scheduler_->undealt_bytes() : 0; }
+  /// Why other nodes have had to read for this one, if they have.
+  [[nodiscard]] std::optional<std::string> trouble() const { return orders_.trouble(); }
   /// From its construction to the latest poll.
   [[nodiscard]] Seconds duration() const { return polled_ - started_; }
 
  private:
-  using RoundSlots = std::vector<SlotPointer>;
-
-  [[nodiscard]] bool is_link_full() const;
-  /// The member of Waits for what keeps the next round from starting, or null if it can start.
-  [[nodiscard]] double Waits::*next_obstacle() const;
-  void start_rounds();
-  void start(RoundSlots slots);
-  void write_arrived_rounds();
-  void free_written_slots();
+  void send_receipts();
+  void schedule(std::size_t rounds_finished);
+  void follow_batches();
+  void follow(const Notice& notice);
+  [[nodiscard]] const Work& work_of(const Order& order) const {
+    return works_.at(order.list - retired_lists_);
+  }
 
   Job& job_;
-  const Exchange& exchange_;
-  ChunkIo& io_;
+  Exchange& exchange_;
+  const Settings settings_;
   Waits& waits_;
-  Schedule schedule_;
+  std::deque<Work> works_;
+  std::uint32_t retired_lists_ = 0;
+  std::uint64_t total_bytes_ = 0;
+
+  Stream stream_{*exchange_.comm};
+  LinkProbe link_probe_{*exchange_.comm};
   SlotPool pool_{exchange_};
-  ReadAhead read_ahead_{job_, exchange_, schedule_, pool_, io_};
+  OrderQueue orders_{job_, exchange_, pool_, settings_.nodes_with_source > 1};
+  Transfers transfers_{job_, exchange_, pool_, orders_};
+  // On the first node:
+  std::optional<Scheduler> scheduler_;
+  SlowNodes slow_nodes_{settings_.spare_nodes};
 
-  Round next_round_;
-  std::deque<RoundSlots> in_transit_;
-  std::vector<SlotPointer> being_written_;
-  std::uint64_t rounds_started_ = 0;  ///< On the transport, which earlier pipelines may have used.
-  std::uint64_t done_bytes_ = 0;
-
-  double Waits::*waiting_for_ = &Waits::read;
   const Clock::time_point started_ = Clock::now();
   Clock::time_point polled_ = started_;
+  Clock::time_point rates_sent_ = started_;
 };
 
 }  // namespace datastage

@@ -19,7 +19,10 @@ namespace datastage {
 /// Reads from shared storage. Threads may share it.
 class SourceReader {
  public:
-  SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout, Clock::time_point walk_end);
+  SourceReader(const Dataset& dataset, std::uint64_t read_bytes, Seconds timeout);
+
+  /// No file that had changed recently is read before this.
+  void note_end_of_walk() { walk_end_ = Clock::now(); }
 
   /// Reads to the start of `buffer`, which has room for padded_size() and for a large file starts on a page.
   /// Returns the content. Throws Error if the file is no longer what the walk saw.
@@ -31,7 +34,7 @@ class SourceReader {
   [[nodiscard]] std::shared_ptr<SourceFile> open(const Entry& entry, const std::string& path);
 
   const Dataset& dataset_;
-  Clock::time_point walk_end_;
+  std::atomic<Clock::time_point> walk_end_{};
   std::uint64_t call_bytes_;
   std::mutex mutex_;
   const Entry* last_entry_ = nullptr;

@@ -19,6 +19,8 @@ class Driver {
   [[nodiscard]] virtual bool is_local() const { return false; }
   /// This rank's contribution to the job's progress line.
   [[nodiscard]] virtual Progress progress() const { return {}; }
+  /// After a failure. Starts to write what has been read, so that the next run need not read it again.
+  virtual void keep_work() {}
   /// Collective over the world, after a failure. Completes the transfers that any rank has begun, or gives
   /// them up. Returns whether their memory may be freed.
   [[nodiscard]] virtual bool drain() { return true; }

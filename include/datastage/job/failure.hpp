@@ -17,10 +17,22 @@ struct Failure {
   std::string text;
 };
 
+struct NodeFault {
+  NodeId node;
+  Blame blame = Blame::job;
+  std::string text;
+};
+
 /// How a job ended.
 struct Outcome {
   Exit status = Exit::ok;
-  std::string message;  ///< Empty unless it failed.
+  std::string message;                     ///< Empty unless it failed.
+  std::vector<NodeFault> faults;           ///< The first of each blame on each node that is to blame.
+  bool is_confined = false;                ///< The job has failed for no other cause than those.
+  std::optional<std::string> silent_host;  ///< That of a rank which has died or stopped.
+
+  /// A check that finds a difference has not failed, though its status is not `ok`.
+  [[nodiscard]] bool has_failed() const { return !message.empty(); }
 };
 
 /// One message for the failures of many ranks. Those that differ only in numbers are grouped by host.

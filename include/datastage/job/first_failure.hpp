@@ -11,6 +11,15 @@
 
 namespace datastage {
 
+/// Whether a job could do without the node on which something has gone wrong.
+enum class Blame : std::uint8_t {
+  job,             ///< No, it would go wrong elsewhere too.
+  bad_node,        ///< Its own storage has failed or hangs.
+  slow_node,       ///< It works, but holds the others back.
+  hung_source,     ///< A call to the source hangs, which may be the fault of the node's client.
+  missing_source,  ///< It lacks a mount that other nodes have.
+};
+
 /// Keeps the first thing that goes wrong on a rank, until the ranks next agree. Threads may share it.
 class FirstFailure {
  public:
@@ -18,6 +27,7 @@ class FirstFailure {
     Exit status = Exit::transport;
     PhaseId phase = PhaseId::start;
     std::string text;
+    Blame blame = Blame::job;
   };
 
   explicit FirstFailure(const PhaseClock& clock) : clock_{clock} {}
@@ -26,7 +36,8 @@ class FirstFailure {
   void capture(const std::function<void()>& work) noexcept;
   /// As capture(), for work that is worth finishing after a failure.
   void capture_always(const std::function<void()>& work) noexcept;
-  void record(Exit status, std::string text);
+  /// By default, the status says whether the node is to blame.
+  void record(Exit status, std::string text, std::optional<Blame> blame = std::nullopt);
   /// Records a stall or a signal. These have no path of their own, so the subject is named.
   void record_halt(const std::string& text) { record(Exit::transport, text + subject()); }
   /// Another rank has failed. What goes wrong here from now on is an effect of that, and is not recorded.

@@ -26,10 +26,24 @@ class Job {
     Seconds pulse_interval{0.1};
   };
 
-  Job(const Cluster& cluster, const Settings& settings, Supervisor& supervisor);
+  /// What follows a failure. Both run on every rank's main thread.
+  struct Sequel {
+    /// Whether another job is going to take over, so that the failure is not the run's.
+    std::function<bool(const Outcome&)> recovers;
+    /// Gets the outcome if threads are stuck and still use the job's memory. The job is unwound only once
+    /// this has returned and they have come free. By default, the process ends.
+    std::function<void(const Outcome&)> without_unwinding;
+  };
+
+  Job(const Cluster& everyone, const Settings& settings, Supervisor& supervisor);
 
   /// Collective over the world. Runs `body` on this thread, and returns the same outcome on every rank.
-  [[nodiscard]] Outcome run(const std::function<Exit()>& body);
+  [[nodiscard]] Outcome run(const std::function<Exit()>& body, Sequel sequel = {});
+
+  /// From now on, cluster() is this one, and "the world" means its ranks. The other ranks call reunite().
+  void confine_to(const Cluster& active) { cluster_ = &active; }
+  /// Collective over all ranks. Those that are not active keep the pulse until the others come here too.
+  void reunite(bool is_active);
 
   /// Collective over the world. Runs `work` on another thread, and returns once it has succeeded everywhere.
   void step(const std::function<void()>& work);
@@ -37,6 +51,9 @@ class Job {
   void step_on_leaders(const std::function<void()>& work);
   /// Collective over the world. Returns once the driver is done on every rank.
   void drive(Driver& driver);
+  /// Collective over the world. While it is set, this driver is polled during all others, and drained with
+  /// them.
+  void set_background(Driver* driver) { background_ = driver; }
   /// For any thread. Has the driver polled soon.
   void wake() { backoff_.wake(); }
   /// Collective over the world. Fails the job for a reason that all ranks know, in rank 0's words.
@@ -48,19 +65,28 @@ class Job {
   /// Prints on rank 0, unless the job is quiet.
   void inform(std::string_view message) const;
 
-  [[nodiscard]] const Cluster& cluster() const { return cluster_; }
+  [[nodiscard]] const Cluster& cluster() const { return *cluster_; }
   [[nodiscard]] Workers& workers() { return workers_; }
   [[nodiscard]] ThreadPool& threads() { return workers_.io; }
   [[nodiscard]] PhaseClock& clock() const { return supervisor_.clock; }
-  [[nodiscard]] FirstFailure& failure() const { return supervisor_.failure; }
+  [[nodiscard]] FirstFailure& failure() { return failure_; }
   [[nodiscard]] Seconds timeout() const { return settings_.timeout; }
+  /// Whether no thread and no device uses any of its memory.
+  [[nodiscard]] bool is_at_rest() const { return is_drained_ && workers_.idle(); }
 
  private:
+  /// Returns whether any rank has announced the end.
+  bool pulse_until_done(Driver& driver, bool announces_end);
   [[noreturn]] void fail_together(Driver& driver);
 
-  const Cluster& cluster_;
+  const Cluster& everyone_;
+  std::atomic<const Cluster*> cluster_ = &everyone_;
   const Settings settings_;
   Supervisor& supervisor_;
+  FirstFailure failure_{supervisor_.clock};
+  Sequel sequel_;
+  Driver* background_ = nullptr;
+  bool is_drained_ = true;
   Backoff backoff_;
   Workers workers_;
 };

@@ -21,18 +21,22 @@ class Process final : public Supervisor {
   /// Collective over the world, which it joins by calling `start_library`. If that fails, the process ends.
   Process(const Job::Settings& settings, const StartLibrary& start_library);
 
-  [[nodiscard]] Job& job() { return *job_; }
+  [[nodiscard]] const Cluster& cluster() const { return *cluster_; }
+  /// Runs what must succeed before there is a job. If it throws, the process ends.
+  void prepare(const std::function<void()>& work);
 
   /// Runs just before the process exits. If `together`, it runs on every rank's main thread and may use
   /// collectives. Otherwise it runs on any thread of the ranks that are left, and must not.
   using ExitHook = std::function<void(const Outcome&, bool together)>;
   void before_exit(ExitHook hook);
 
+  void note_job(Job& job) override { job_ = &job; }
   void note_pulse() override;
   [[nodiscard]] std::optional<std::string_view> signal() const override { return Watchdog::signal(); }
   [[nodiscard]] Seconds running_time(Seconds age) const override { return watchdog_.running_time(age); }
   void note_failing() override;
   void note_outcome(const Outcome& outcome) override;
+  void note_recovery() override { watchdog_.set_limit(settings_.timeout); }
   /// This is also how a job ends that has returned its outcome.
   [[noreturn]] void end_together(const Outcome& outcome) override;
   [[noreturn]] void end_alone() override;
@@ -44,10 +48,12 @@ class Process final : public Supervisor {
 
   struct Explanation {
     Failure failure;
+    bool names_silent_rank = false;
     SpeakingTurn turn = SpeakingTurn::never;
   };
 
   void start(const StartLibrary& start_library);
+  [[nodiscard]] FirstFailure& current_failure();
   [[nodiscard]] int ranks() const;
   [[nodiscard]] Seconds peer_grace() const;
   [[nodiscard]] Explanation explain_silence();
@@ -57,6 +63,8 @@ class Process final : public Supervisor {
   const Job::Settings settings_;
   const std::thread::id main_thread_ = std::this_thread::get_id();
   std::atomic<WorldRank> rank_;  ///< As the launcher gives it, until MPI has started.
+  FirstFailure start_failure_{clock};
+  std::atomic<Job*> job_ = nullptr;
   std::atomic<bool> is_finalizing_{false};
   std::atomic<bool> is_ending_alone_{false};
 
@@ -65,7 +73,6 @@ class Process final : public Supervisor {
   std::unique_ptr<Library> library_;
   std::unique_ptr<Cluster> cluster_;
   std::unique_ptr<RollCall> roll_call_;
-  std::unique_ptr<Job> job_;
   std::optional<Outcome> agreed_;
   ExitHook exit_hook_;
 

@@ -9,7 +9,7 @@ namespace datastage {
 class Recorder {
  public:
   explicit Recorder(Engine& engine)
-      : job_{engine.job()}, options_{engine.options()}, binding_{engine.binding()}, stats_{engine.stats()} {}
+      : engine_{engine}, options_{engine.options()}, binding_{engine.binding()}, stats_{engine.stats()} {}
 
   /// Collective over the world. Ends the job if the report cannot be written.
   void begin();
@@ -27,7 +27,7 @@ class Recorder {
   void write(const Report& report) const;
   void write_or_warn(const Report& report) const;
 
-  Job& job_;
+  Engine& engine_;
   const Options& options_;
   const Binding& binding_;
   const RunStats& stats_;

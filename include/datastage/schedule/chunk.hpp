@@ -12,12 +12,10 @@ struct PlacedExtent : Extent {
   std::uint32_t offset = 0;
   std::uint32_t bytes = 0;
   std::uint32_t first_digest = 0;  ///< Among the chunk's digests.
-  bool is_forwarded = false;       ///< It comes from the reader's own copy, not from the source.
 };
 
-/// What one node reads for one round: extents, then a digest for each of their blocks.
+/// What one node reads at a time: extents, then a digest for each of their blocks.
 struct Chunk {
-  NodeId reader;
   std::vector<PlacedExtent> extents;
   std::uint64_t payload_bytes = 0;  ///< Of the files, without padding.
   std::uint32_t digests_offset = 0;
@@ -26,7 +24,12 @@ struct Chunk {
   [[nodiscard]] std::size_t bytes() const { return digests_offset + digest_count * sizeof(Digest); }
 };
 
-/// At most one chunk for each column of the Grid.
-using Round = std::vector<Chunk>;
+/// Where a chunk starts in a ReadList, and about how long it is. Every node cuts the same chunk from that.
+struct ChunkPlace {
+  std::uint32_t queue = 0;
+  std::uint32_t position = 0;      ///< Of an extent in the queue.
+  std::uint32_t blocks_taken = 0;  ///< Of that extent, by earlier chunks.
+  std::uint32_t target_bytes = 0;
+};
 
 }  // namespace datastage

@@ -13,6 +13,7 @@ struct NodeGroup {
   std::vector<NodeId> nodes;
 
   [[nodiscard]] int size() const { return static_cast<int>(nodes.size()); }
+  [[nodiscard]] bool contains(NodeId node) const { return std::ranges::binary_search(nodes, node); }
   [[nodiscard]] int rank_of(NodeId node) const {
     const auto found = std::ranges::lower_bound(nodes, node);
     ensure(found != nodes.end() && *found == node, "the node is in the group");

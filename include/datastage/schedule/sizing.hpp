@@ -12,8 +12,6 @@ constexpr std::uint64_t least_memory_bytes = 2_MiB;
 constexpr std::uint64_t most_pool_bytes = 16_GiB - 8;
 constexpr std::uint64_t most_read_bytes = 1_GiB;
 constexpr std::size_t most_extents_per_chunk = 4096;
-/// What a slot has beyond its chunk, for the transport's own use.
-constexpr std::uint64_t transport_trailer_bytes = 8;
 
 /// How a rank's buffer memory is cut up. A slot holds one chunk and its digests.
 struct Sizing {
@@ -26,6 +24,9 @@ struct Sizing {
   /// two in transit, one being written.
   [[nodiscard]] std::size_t read_ahead_slots() const { return slots - 3 * grid.width(); }
 };
+
+/// The largest chunk that is worth having for a lane that moves `total_bytes`, however much room there is.
+[[nodiscard]] std::uint64_t largest_useful_chunk(std::uint64_t total_bytes, const Grid& grid);
 
 /// As many slots as fit. `chunk_bytes` is a whole number of blocks.
 [[nodiscard]] Sizing with_chunks_of(std::uint64_t chunk_bytes, std::uint64_t memory_bytes, Grid grid);

@@ -11,9 +11,13 @@ namespace datastage {
 /// failed while they published, and unfinished files. It changes nothing. Threads may share it.
 class History {
  public:
+  /// Whose the partial tree is, if there is one.
+  enum class Partial : std::uint8_t { of_earlier_run, of_this_run };
+
   History() = default;
   /// For one of `lanes` lanes.
-  History(const Workspace& workspace, const OperandTable& operands, std::size_t lane, std::size_t lanes);
+  History(const Workspace& workspace, const OperandTable& operands, std::size_t lane, std::size_t lanes,
+          Partial partial);
 
   /// Visits this lane's part of the rows. A path may come more than once. Returns false if the tree's own
   /// record is damaged.

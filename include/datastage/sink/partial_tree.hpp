@@ -22,8 +22,8 @@ class PartialTree {
   [[nodiscard]] Place place_of(const Entry& entry) const;
   /// The blocks that this rank has written or found to be right.
   [[nodiscard]] BlockLog& journal() { return journal_; }
-  /// Adds to the journal if it can. The failure that is under way matters more than one here.
-  void note_while_failing(std::span<const BlockDigest> blocks) noexcept;
+  /// Runs `work`, and journals the blocks that it has added to the vector, even if it throws.
+  void with_journal(const std::function<void(std::vector<BlockDigest>&)>& work);
 
   /// Makes a directory, a link or an empty file, or reserves room for a file of several blocks.
   void create(const Entry& entry) const;
@@ -34,7 +34,7 @@ class PartialTree {
   void adopt(const Place& from, const Entry& entry) const;
   void link(const Place& first_name, const Entry& entry) const;
 
-  /// Creates, writes and seals a file of one block. Returns its status.
+  /// Creates, writes and seals a small file. Returns its status.
   Status write_whole(const Entry& entry, std::span<const std::byte> content) const;
   /// Writes into a file that exists. For a large file, `content` is padded to whole pages.
   /// `blank` says that the range has never been written, so a sparse file's zeros can stay holes.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "datastage/model/entry.hpp"
 #include "datastage/sink/tree.hpp"
 
 namespace datastage {
@@ -12,6 +13,11 @@ struct Room {
   std::uint64_t bytes = 0;
   std::uint64_t inodes = 0;
 
+  /// Adds what a new copy of the entry takes.
+  void add(const Entry& entry) {
+    ++inodes;
+    if (entry.kind == Kind::file) bytes += round_up(entry.data_bytes(), page_bytes);
+  }
   /// What is still needed once `freed` has been given back.
   [[nodiscard]] Room less(Room freed) const {
     return {bytes - std::min(bytes, freed.bytes), inodes - std::min(inodes, freed.inodes)};
@@ -23,12 +29,19 @@ struct Room {
 /// Whether a file's pages count against the job's memory.
 [[nodiscard]] bool lives_in_memory(const File& file);
 
-/// Why the file system of `directory` cannot take that much more, if it cannot. `buffer_bytes` is what this
-/// node's ranks will allocate meanwhile, which competes with a tmpfs.
-[[nodiscard]] std::optional<std::string> lack_of_room(const File& directory, Room needed,
-                                                      std::uint64_t buffer_bytes);
+/// What a file system could still take at some moment. Nothing stands for no limit.
+struct FreeRoom {
+  std::optional<std::uint64_t> bytes;
+  std::optional<std::uint64_t> inodes;
+  std::optional<std::uint64_t> memory_bytes;  ///< For a tmpfs.
 
-/// Throws Error with ENOSPC if there is a lack_of_room().
-void require_room(const File& directory, const std::string& shown, Room needed, std::uint64_t buffer_bytes);
+  /// Why that much more does not fit, if it does not. `buffer_bytes` is what this node's ranks will allocate
+  /// meanwhile, which competes with a tmpfs.
+  [[nodiscard]] std::optional<std::string> lack(Room needed, std::uint64_t buffer_bytes) const;
+  /// Throws Error with ENOSPC if there is a lack().
+  void require(const std::string& shown, Room needed, std::uint64_t buffer_bytes) const;
+};
+
+[[nodiscard]] FreeRoom free_room(const File& directory);
 
 }  // namespace datastage

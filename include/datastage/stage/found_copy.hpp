@@ -22,11 +22,12 @@ struct FoundCopy {
   bool has_recorded_mode = false;  ///< Its group and others have the rights that datastage gave them.
   bool is_made = false;            ///< The stamp and the mode are those of the entry as this run has made it.
 
-  void note_made(const Status& status) {
-    stamp = stamp_of(status);
-    mode = status.mode;
+  void note_made(CopyStamp new_stamp, std::uint16_t new_mode) {
+    stamp = new_stamp;
+    mode = new_mode;
     is_made = true;
   }
+  void note_made(const Status& status) { note_made(stamp_of(status), status.mode); }
   [[nodiscard]] bool needs_retouch() const {
     return mismatch == Mismatch::mtime || mismatch == Mismatch::mode;
   }

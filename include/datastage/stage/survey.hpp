@@ -9,7 +9,8 @@ namespace datastage {
 // All are collective over the world.
 
 /// Fills in the store, and settles the fate of the leftovers. Returns what earlier runs have left.
-History survey(Job& job, const Options& options, const Dataset& dataset, Store& store, Leftovers& leftovers);
+History survey(Job& job, const Options& options, const Dataset& dataset, Store& store, Leftovers& leftovers,
+               History::Partial partial);
 
 /// Compares each entry with what is at its path, and with the records. Rows of other paths go to `leftovers`.
 void survey_entries(Job& job, const Options& options, const Dataset& dataset, const History& history,
@@ -19,7 +20,9 @@ void survey_entries(Job& job, const Options& options, const Dataset& dataset, co
 void survey_blocks(Job& job, const History& history, Store& store);
 
 /// Fails the job unless the rest fits on every node, once `removable` is freed, beside `buffer_bytes` of this
-/// rank's memory. Returns whether this node must free that first.
-[[nodiscard]] bool check_room(Job& job, const Store& store, Room removable, std::uint64_t buffer_bytes);
+/// rank's memory. Returns whether this node must free that first. If this run has written files already,
+/// `at_start` is the room before that.
+[[nodiscard]] bool check_room(Job& job, const Store& store, Room removable, std::uint64_t buffer_bytes,
+                              const std::optional<FreeRoom>& at_start);
 
 }  // namespace datastage

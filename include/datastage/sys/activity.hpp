@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "datastage/sys/clock.hpp"
+#include "datastage/sys/error.hpp"
 
 namespace datastage {
 
@@ -16,8 +17,10 @@ class Activity {
   /// making progress while the machine's dirty pages fall.
   static constexpr std::string_view sync = "sync";
 
-  /// The call is on `path`, or on its entry `name`. The texts must outlive the activity.
-  Activity(std::string_view operation, std::string_view path, std::string_view name = {});
+  /// The call is on `path`, or on its entry `name`. The texts must outlive the activity. `blame` is
+  /// the status that its failure would have.
+  Activity(std::string_view operation, std::string_view path, std::string_view name = {},
+           Exit blame = Exit::transport);
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;
   ~Activity();
@@ -32,10 +35,26 @@ class Activity {
     ~Unwatched();
   };
 
+  /// While one lives, the calls of its thread may hang without harm, because another node can do their work.
+  class Dispensable {
+   public:
+    Dispensable();
+    Dispensable(const Dispensable&) = delete;
+    Dispensable& operator=(const Dispensable&) = delete;
+    ~Dispensable();
+  };
+  /// Has all calls that are under way count as dispensable.
+  static void dispense_with_calls_under_way();
+
+  struct Call {
+    Seconds age{};
+    std::string description;  ///< "read '/a/b'". Empty if there is no such call.
+    Exit blame = Exit::transport;
+  };
   struct Overview {
     std::uint64_t progress = 0;  ///< Rises whenever a call ends.
-    Seconds longest{};           ///< The age of the oldest call under way.
-    std::string description;     ///< Of that call: "read '/a/b'". Empty if there is none.
+    Call oldest;                 ///< Of the calls under way, other than those below.
+    Call oldest_dispensable;
   };
   /// Of the whole process.
   [[nodiscard]] static Overview overview();
@@ -44,6 +63,8 @@ class Activity {
   std::string_view operation_;
   std::string_view path_;
   std::string_view name_;
+  Exit blame_;
+  bool is_dispensable_;
   Clock::time_point start_ = Clock::now();
   const Activity* outer_ = nullptr;
 };

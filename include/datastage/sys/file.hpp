@@ -57,7 +57,7 @@ class File {
   /// Runs `system_call(descriptor)`, which does `operation` to this file or to its entry `name`.
   /// Returns its result, or the negated errno if it fails.
   std::int64_t attempt(std::string_view operation, std::string_view name, const auto& system_call) const {
-    const Activity activity{operation, path_, name};
+    const Activity activity{operation, path_, name, blame_};
     std::int64_t result = 0;
     do {
       result = system_call(descriptor_);
@@ -109,6 +109,8 @@ class File {
   /// Calls `visit` with every name in this directory but "." and "..".
   void list(const std::function<void(std::string_view)>& visit) const;
   [[nodiscard]] std::vector<std::string> names() const;
+  /// It lists no further than the first.
+  [[nodiscard]] bool has_names() const;
 
  private:
   void open(const File& directory, const std::string& name, int flags, mode_t mode);

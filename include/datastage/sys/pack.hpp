@@ -21,6 +21,14 @@ template <Plain T>
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
 }
 
+/// The reverse of as_text().
+template <Plain T>
+[[nodiscard]] std::vector<T> values_in(std::string_view bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(values.data()), std::span{values}.size_bytes());
+  return values;
+}
+
 inline void pack_one(std::string& out, const Plain auto& value) { out += as_text(std::span{&value, 1}); }
 
 inline void pack_one(std::string& out, std::string_view text) {

@@ -20,6 +20,8 @@ constexpr std::string_view nul{"\0", 1};
 /// escaped(), in single quotes.
 [[nodiscard]] std::string quote(std::string_view text);
 
+/// Messages that differ only in their numbers are equal after this.
+[[nodiscard]] std::string without_digits(std::string text);
 [[nodiscard]] std::string lower(std::string_view text);
 [[nodiscard]] std::string_view trimmed(std::string_view text);
 /// The non-empty runs between any of `separators`.

@@ -8,19 +8,17 @@ namespace datastage {
 /// Owns a pool in host memory, and counts rounds. On its own it serves one node, where nothing has to move.
 class HostTransport : public Transport {
  public:
-  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t slot_bytes) override {
+  std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t /*slot_bytes*/) override {
     pool_ = Mapping{pool_bytes};
-    slot_bytes_ = slot_bytes;
     return pool_.bytes();
   }
   [[nodiscard]] std::size_t depth() const override { return 2; }
-  void start(std::span<const ChunkBuffer> /*round*/) override { ++finished_; }
+  void start(std::span<const ChunkBuffer> /*round*/, std::size_t /*message_bytes*/) override { ++finished_; }
   std::uint64_t poll() override { return finished_; }
   void close() override {}
 
  protected:
   Mapping pool_;
-  std::size_t slot_bytes_ = 0;
   std::uint64_t finished_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "datastage/schedule/grid.hpp"
+#include "datastage/transport/relay.hpp"
 #include "datastage/transport/transport.hpp"
 
 namespace datastage {
@@ -17,5 +18,8 @@ struct Peers {
 
 /// Collective over the peers. MPI_Iallgatherv in place on host memory.
 [[nodiscard]] std::unique_ptr<Transport> mpi_transport(const Peers& peers, const Grid& grid);
+
+/// Point-to-point messages, which need no set-up.
+[[nodiscard]] std::unique_ptr<Relay> mpi_relay(const Peers& peers);
 
 }  // namespace datastage

@@ -23,4 +23,13 @@ class PollEffort {
   std::chrono::nanoseconds start_ = thread_time();
 };
 
+/// Calls `poll` until it returns false or does nothing. Over TCP, one call into MPI moves one segment.
+void poll_while_moving(const auto& poll) {
+  if (!poll()) return;
+  for (int calls = 0; calls < 64; ++calls) {
+    const PollEffort effort;
+    if (!poll() || !effort.did_anything()) return;
+  }
+}
+
 }  // namespace datastage

@@ -11,7 +11,7 @@ namespace datastage {
 struct ChunkBuffer {
   NodeId reader;
   std::size_t offset = 0;  ///< Of its slot in this rank's pool. Page-aligned.
-  std::size_t bytes = 0;  ///< A positive multiple of 8. It leaves `transport_trailer_bytes` of the slot free.
+  std::size_t bytes = 0;   ///< A positive multiple of 8.
 };
 
 /// Carries rounds to every node of one lane. For the main thread only. A failure throws Error.
@@ -23,11 +23,13 @@ class Transport {
   [[nodiscard]] virtual std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t slot_bytes) = 0;
   /// How many rounds may be under way at once. That many keep the link busy.
   [[nodiscard]] virtual std::size_t depth() const = 0;
+  /// The size of message that would suit this rank now.
+  [[nodiscard]] virtual std::size_t message_bytes() const { return std::size_t{1} << 20U; }
 
-  /// Collective over the lane; never waits. Every rank passes the same readers and sizes in the same order,
-  /// at most one chunk per column of the lane's Grid, but its own offsets. Until the round has finished,
-  /// the caller leaves the slots alone.
-  virtual void start(std::span<const ChunkBuffer> round) = 0;
+  /// Collective over the lane; never waits. Every rank passes the same readers, sizes and `message_bytes` in
+  /// the same order, at most one chunk per column of the lane's Grid, but its own offsets. Until the round
+  /// has finished, the caller leaves the slots alone.
+  virtual void start(std::span<const ChunkBuffer> round, std::size_t message_bytes) = 0;
   /// Makes progress without waiting. Returns how many rounds have finished so far, in the order they began.
   [[nodiscard]] virtual std::uint64_t poll() = 0;
 

@@ -32,6 +32,7 @@ struct Dataset {
   Selection selection;
   /// The origins that a record of version 1 has for these operands, with these filters and with none.
   std::array<Digest, 2> version_1_origins{};
+  bool is_list_dropped = false;
 
   /// The operand's real path, after the source's prefix.
   [[nodiscard]] std::string location_of(const Operand& operand) const {
@@ -46,6 +47,7 @@ struct Dataset {
 
   /// Frees the names of a list, which can take as much memory as a lane's entries.
   void drop_list() {
+    is_list_dropped = true;
     operands.drop_rows();
     if (selection.has_list()) selection.drop_list();
   }

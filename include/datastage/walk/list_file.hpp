@@ -21,6 +21,7 @@ class ListFile {
   ListFile(const std::string& path, std::uint64_t most_names);
   ListFile(const ListFile&) = delete;
 
+  [[nodiscard]] std::string_view first_name() const { return names_.front(); }
   /// Call it once. Throws Error on reaching a name beyond `most_names`.
   void for_each_name(const std::function<void(std::string_view)>& visit);
 
@@ -38,6 +39,9 @@ class ListFile {
   std::string text_;                     ///< Of `names_`.
   std::vector<std::string_view> names_;  ///< Those that are next to be visited.
 };
+
+/// The first name of a list that can be read twice, or else "". For one that is missing, its own path.
+[[nodiscard]] std::string peek_at_list(const std::string& path);
 
 /// The digest of all bytes of a list.
 [[nodiscard]] Digest digest_of_list(const std::string& path);

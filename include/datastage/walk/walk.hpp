@@ -18,6 +18,16 @@ struct WalkLimits {
 /// The lane that an entry is to go to.
 using LaneOf = std::function<std::size_t(const Entry&)>;
 
+/// Follows a walk as it goes. Its methods are collective over the world.
+class WalkObserver {
+ public:
+  virtual ~WalkObserver() = default;
+  /// The entries that a round has found for this rank's lane.
+  virtual void hear_entries(std::string_view entries, bool are_more_coming) = 0;
+  /// The walk starts again.
+  virtual void forget_entries() = 0;
+};
+
 /// Collective over the world. Lists and inspects everything in the dataset once, and returns the entries of
 /// this rank's lane, as Entry::append_to() writes them.
 ///
@@ -28,6 +38,7 @@ using LaneOf = std::function<std::size_t(const Entry&)>;
 /// If a directory gains or loses names meanwhile, the walk starts again. Unreadable entries do not stop it;
 /// they end up in the inspector's `errors`.
 [[nodiscard]] std::deque<std::string> walk(const Walkers& walkers, Inspector& inspector,
-                                           const LaneOf& lane_of, const WalkLimits& limits = {});
+                                           const LaneOf& lane_of, const WalkLimits& limits = {},
+                                           WalkObserver* observer = nullptr);
 
 }  // namespace datastage

@@ -135,7 +135,7 @@ Error DaosContainer::error(std::string_view operation, const std::string& path, 
 void DaosContainer::call(std::string_view operation, const std::string& path,
                          const std::function<int()>& request) const {
   const std::string location = prefix_ + path;
-  const Activity activity{operation, location};
+  const Activity activity{operation, location, {}, Exit::source};
   if (const int code = request()) throw error(operation, path, code);
 }
 

@@ -48,7 +48,7 @@ class NcclTransport final : public Transport {
   /// One round in each window, and one whose work is queued behind them.
   [[nodiscard]] std::size_t depth() const override { return device_windows + 1; }
 
-  void start(std::span<const ChunkBuffer> chunks) override {
+  void start(std::span<const ChunkBuffer> chunks, std::size_t /*message_bytes*/) override {
     PendingRound round{.chunks = {chunks.begin(), chunks.end()}, .index = started_++};
     round.window = {
         .base = windows_->base() + round.index % device_windows * window_bytes_,

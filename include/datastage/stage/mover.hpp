@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "datastage/engine/engine.hpp"
+#include "datastage/engine/pipeline.hpp"
+#include "datastage/sink/room.hpp"
+#include "datastage/stage/early_files.hpp"
+
+namespace datastage {
+
+/// Fills a node's partial tree with what the node lacks. All methods are collective over the world.
+///
+/// If no node has anything yet, small files start to move while the walk goes on. Then every entry needs
+/// room, so the walk also shows early if the copy cannot fit.
+class Mover final : public WalkObserver {
+ public:
+  Mover(Engine& engine, Exchange& exchange) : engine_{engine}, job_{engine.job()}, exchange_{exchange} {}
+
+  void hear_entries(std::string_view entries, bool are_more_coming) override;
+  void forget_entries() override;
+
+  /// Whether it has begun during the walk. Then the partial tree is this run's own.
+  [[nodiscard]] bool has_begun() const { return partial_.has_value(); }
+  /// The room that there was before it began, if it may have. Only a leader knows the figures.
+  [[nodiscard]] const std::optional<FreeRoom>& room_at_start() const { return room_at_start_; }
+
+  /// Starts the partial tree, unless it has begun.
+  PartialTree& begin(bool sync_each_file);
+  /// Returns once every node has all blocks.
+  void finish(Store& store);
+
+ private:
+  void require_room();
+  void start_pipeline();
+  void add(Work work);
+  /// Drives the pipeline to its end.
+  void end_pipeline();
+  void run_pass(const Store& store, const std::shared_ptr<ChunkIo>& io, const std::vector<bool>& is_left_out);
+
+  Engine& engine_;
+  Job& job_;
+  Exchange& exchange_;
+  std::optional<PartialTree> partial_;
+  std::optional<Pipeline> pipeline_;
+
+  // During the walk:
+  std::optional<FreeRoom> room_at_start_;
+  Room needed_;  ///< By this lane's entries so far.
+  std::optional<EarlyFiles> early_files_;
+  bool has_walk_restarted_ = false;
+};
+
+}  // namespace datastage

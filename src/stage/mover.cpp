@@ -1,0 +1,170 @@
+#include "datastage/stage/mover.hpp"
+
+#include "datastage/schedule/lanes.hpp"
+#include "datastage/stage/demand.hpp"
+#include "datastage/stage/file_io.hpp"
+#include "datastage/stage/remove_together.hpp"
+
+namespace datastage {
+namespace {
+
+/// A walk that finds fewer files in a round is about to end, or is too slow to keep a pipeline busy.
+constexpr std::size_t least_early_files = 128;
+
+/// Makes the entries for which `is_due` holds in the partial tree, unless their only write will.
+void create_entries(const Store& store, const PartialTree& partial,
+                    const std::function<bool(std::uint32_t)>& is_due) {
+  const Manifest& entries = store.entries();
+  const auto create = [&](std::uint32_t index, TreeCursor& /*published*/) {
+    const bool is_missing =
+        store.states.is_rebuilt(index) && !store.states.is_resumed(index) && is_due(index);
+    const bool is_first_name = entries.first_name(index) == index;
+    if (is_missing && is_first_name && !PartialTree::is_written_whole(entries[index]))
+      partial.create(entries[index]);
+  };
+  store.for_each_owned(create, 1024);
+}
+
+void leave_out(Demand& demand, const Share& share, const std::vector<bool>& is_left_out) {
+  for (const Extent& extent : share.extents) {
+    if (!is_left_out[extent.entry]) continue;
+    demand.blocks.resize(share.blocks);
+    for (std::uint32_t nth = 0; nth < extent.blocks; ++nth)
+      demand.blocks[extent.index + nth].receivers = Demand::nobody;
+  }
+}
+
+}  // namespace
+
+void Mover::hear_entries(std::string_view entries, bool are_more_coming) {
+  if (has_walk_restarted_) return;
+  const Cluster& cluster = job_.cluster();
+  std::string files;
+  std::uint64_t file_count = 0;
+  std::uint64_t bytes = 0;
+  for_each_entry(entries, [&](const Entry& entry) {
+    if (entry.link_group == 0) needed_.add(entry);
+    if (!EarlyFiles::qualifies(entry, exchange_.sizing)) return;
+    files += entry.bytes();
+    ++file_count;
+    bytes += entry.size;
+  });
+  if (!are_more_coming) return;
+  if (!room_at_start_ && !cluster.world.any(entries.size() > least_early_files * sizeof(Entry))) return;
+  require_room();
+  if (!has_begun()) {
+    if (!cluster.world.any(file_count >= least_early_files)) return;
+    begin(false);
+    early_files_.emplace();
+    start_pipeline();
+    job_.set_background(&*pipeline_);
+  }
+
+  // The walk is mostly far quicker than moving. What cannot move soon anyway waits for its end.
+  if (!cluster.lane_comm->all(file_count > 0 && pipeline_->undealt_bytes() <= bytes)) return;
+  auto share = std::make_unique<Share>(make_share(Manifest{{std::move(files)}}, {LaneOffer{}}, 0));
+  for (std::uint32_t index = 0; index < share->entries.size(); ++index)
+    early_files_->take(share->entries[index]);
+  auto list = std::make_shared<ReadList>(*share, Demand{}, exchange_.sizing, true);
+  add({std::move(list), std::make_shared<EarlyIo>(job_, engine_.source_reader(), std::move(share),
+                                                  engine_.workspace().target(), engine_.stats().counts,
+                                                  *partial_, *early_files_)});
+}
+
+void Mover::require_room() {
+  const Workspace& workspace = engine_.workspace();
+  if (!room_at_start_) {
+    room_at_start_.emplace();
+    job_.step_on_leaders([&] { room_at_start_ = free_room(workspace.state()); });
+  }
+  Room needed = needed_;
+  job_.cluster().node_comm->add_up({&needed.bytes, &needed.inodes});
+  const std::uint64_t buffer_bytes = std::min(needed.bytes, exchange_.pool_bytes() * job_.cluster().lanes);
+  const bool lacks_room = job_.cluster().is_leader() && room_at_start_->lack(needed, buffer_bytes);
+  if (!job_.cluster().world.any(lacks_room)) return;
+  job_.step_on_leaders([&] { room_at_start_->require(workspace.target().shown, needed, buffer_bytes); });
+}
+
+// A tree that changes is left alone until its walk has ended.
+void Mover::forget_entries() {
+  has_walk_restarted_ = true;
+  if (!pipeline_) return;
+  end_pipeline();
+  early_files_.reset();
+  remove_together(job_, partial_->directory(), state_name::tree);
+}
+
+PartialTree& Mover::begin(bool sync_each_file) {
+  if (has_begun()) return *partial_;
+  const Workspace& workspace = engine_.workspace();
+  job_.step_on_leaders([&] { workspace.begin(); });
+  job_.step([&] { partial_.emplace(workspace, job_.cluster().lane.index(), sync_each_file); });
+  return *partial_;
+}
+
+void Mover::start_pipeline() {
+  if (exchange_.pool.empty()) exchange_.allocate();
+  const Pipeline::Settings settings{
+      .nodes_with_source = std::min(job_.cluster().nodes_with_source, exchange_.comm->size()),
+      .spare_nodes = engine_.roster().spare_nodes()};
+  pipeline_.emplace(job_, exchange_, settings, engine_.stats().waits);
+}
+
+void Mover::add(Work work) {
+  ensure(exchange_.comm->is_same_everywhere(work.list->digest()), "all nodes have the same list of reads");
+  pipeline_->add(std::move(work));
+}
+
+void Mover::end_pipeline() {
+  job_.set_background(nullptr);
+  pipeline_->close();
+  job_.drive(*pipeline_);
+  if (const auto trouble = pipeline_->trouble()) engine_.note_source_trouble(*trouble);
+  pipeline_.reset();
+}
+
+void Mover::run_pass(const Store& store, const std::shared_ptr<ChunkIo>& io,
+                     const std::vector<bool>& is_left_out) {
+  Demand demand = find_demand(*exchange_.comm, store.share(), store.blocks);
+  std::shared_ptr<ReadList> list;
+  job_.step([&] {
+    leave_out(demand, store.share(), is_left_out);
+    list = std::make_shared<ReadList>(store.share(), std::move(demand), exchange_.sizing);
+  });
+  if (!pipeline_) start_pipeline();
+  add({std::move(list), io});
+  end_pipeline();
+}
+
+void Mover::finish(Store& store) {
+  const Cluster& cluster = job_.cluster();
+  SourceReader& source = engine_.source_reader();
+  const auto io = std::make_shared<FileIo>(job_, source, store, *partial_, engine_.stats().counts);
+  std::vector<bool> is_early(store.entries().size());
+  job_.step([&] {
+    if (early_files_) is_early = early_files_->find_among(store.entries());
+    create_entries(store, *partial_, [&](std::uint32_t index) { return !is_early[index]; });
+  });
+
+  // An early file that could not be read takes another pass, as does a copy that proves bad on being read.
+  do {
+    run_pass(store, io, is_early);
+    store.states.reconcile(*cluster.node_comm);
+    job_.step([&] {
+      if (early_files_) {
+        early_files_->hand_over(store);
+        create_entries(store, *partial_,
+                       [&](std::uint32_t index) { return is_early[index] && !store.found[index].is_made; });
+      }
+      io->fill_from_old_copies();
+      source.check_lagging_times(job_.threads());
+    });
+    early_files_.reset();
+    is_early.assign(is_early.size(), false);
+  } while (cluster.world.any(store.blocks.count_lacking() > 0));
+
+  const auto has_arrived = [&](std::uint64_t block) { return store.blocks.has_arrived(block); };
+  engine_.stats().moved_bytes = store.blocks.bytes_on_any_node(cluster, has_arrived);
+}
+
+}  // namespace datastage
