@@ -9,9 +9,6 @@
 namespace datastage {
 namespace {
 
-/// More children make the tree lower, but a parent sends a copy of each broadcast to each.
-constexpr int children_per_node = 4;
-
 constexpr WorldRank first_rank{0};
 
 /// Runs of consecutive ranks, dealt to the nodes in turn.
@@ -26,7 +23,7 @@ struct RegularLayout {
   }
 };
 
-NodeId parent_node(NodeId node) { return NodeId{std::max(node.value() - 1, 0) / children_per_node}; }
+NodeId parent_node(NodeId node, int children) { return NodeId{std::max(node.value() - 1, 0) / children}; }
 
 std::string identity_of(const RankLocation& location) { return packed(location.host, location.boot_id); }
 
@@ -104,10 +101,10 @@ Layout discover_layout(Network& network, const RankLocation& own) {
   return unpack_layout(guessed.broadcast(pack_layout(identities)));
 }
 
-std::unique_ptr<Comm> comm_across_nodes(Network& network, const std::vector<WorldRank>& ranks) {
+std::unique_ptr<Comm> comm_across_nodes(Network& network, const std::vector<WorldRank>& ranks, int children) {
   std::vector<Comm::Member> members;
   for (NodeId node; node.index() < ranks.size(); ++node)
-    members.push_back({ranks[node.index()], parent_node(node).value()});
+    members.push_back({ranks[node.index()], parent_node(node, children).value()});
   return std::make_unique<Comm>(network, Tag::lane, std::move(members));
 }
 
@@ -119,7 +116,7 @@ std::vector<Comm::Member> world_tree(const Layout& layout) {
     ensure(node.index() <= first_rank_of_node.size(), "nodes are numbered in the order of their first ranks");
     const bool is_first = node.index() == first_rank_of_node.size();
     if (is_first) first_rank_of_node.push_back(rank);
-    const NodeId node_of_parent = is_first ? parent_node(node) : node;
+    const NodeId node_of_parent = is_first ? parent_node(node, children_per_node) : node;
     const WorldRank world_rank = layout.world_ranks.empty() ? WorldRank{rank} : layout.world_ranks[rank];
     members.push_back({world_rank, first_rank_of_node[node_of_parent.index()]});
   }

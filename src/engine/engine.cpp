@@ -30,7 +30,7 @@ Exchange& Engine::connect_lane() {
 Exchange& Engine::connect(const Peers& peers, std::unique_ptr<Transport> transport) {
   const int nodes = static_cast<int>(peers.ranks.size());
   Exchange& exchange = exchanges_.emplace_back(
-      Exchange{.comm = comm_across_nodes(everyone_.world.network(), peers.ranks),
+      Exchange{.comm = comm_across_nodes(everyone_.world.network(), peers.ranks, Grid::default_max_width),
                .transport = std::move(transport),
                .sizing = size_buffers(options_.memory_bytes, options_.read_bytes, nodes),
                .rdma = peers.rdma});

@@ -120,7 +120,7 @@ bool OrderQueue::is_storage_busy(const Order& next, const Downstream& downstream
   // Storage that is saturated serves many reads no faster than a few, but finishes them out of order. That
   // costs nothing in mid-run and delays the first and last rounds, so the reads in flight taper as rounds do,
   // and the very first has the storage to itself.
-  if (!has_read_any_) return true;
+  if (!has_read_any_ && next.bytes_from_edge != Order::far_from_edge) return true;
   if (chunks >= 2) {
     const std::uint64_t bytes_of_other_nodes = bytes * (exchange_.sizing.grid.nodes() - 1);
     if (bytes_of_other_nodes * read_taper > next.bytes_from_edge) return true;

@@ -10,6 +10,7 @@ namespace {
 
 /// A node whose rates matter, but that has no other news, sends them this often.
 constexpr Seconds rates_interval{0.2};
+constexpr Seconds stream_interval{0.005};
 /// A read that is younger than this cannot be late.
 constexpr double least_overdue_seconds = 0.5;
 
@@ -37,19 +38,21 @@ Driver::State Pipeline::poll() {
 
   const PollEffort effort;
   const std::size_t rounds_finished = transfers_.poll();
-  const bool has_moved_data = effort.moved_data();
   orders_.collect();
   send_receipts();
-  stream_.poll();
+  // Looking for messages costs as much as moving data does, and while that goes on the scheduler is well
+  // ahead.
+  if (!transfers_.is_in_transit() || !stream_.to_root.empty() || polled_ - stream_polled_ > stream_interval) {
+    stream_.poll();
+    stream_polled_ = polled_;
+  }
   if (scheduler_ && !stream_.has_ended()) schedule(rounds_finished);
-  const bool has_news = !stream_.from_root.empty();
   follow_batches();
   const double own_rate =
       static_cast<double>(transfers_.done_bytes()) / exchange_.comm->size() / duration().count();
   orders_.start_reads({own_rate, transfers_.being_written()});
 
-  if (has_news && stream_.from_root.empty()) return State::busy;
-  if (transfers_.is_in_transit()) return exchange_.rdma || has_moved_data ? State::busy : State::waiting;
+  if (transfers_.is_in_transit()) return exchange_.rdma || effort.moved_data() ? State::busy : State::waiting;
   const bool is_over =
       stream_.is_closed() && stream_.from_root.empty() && transfers_.is_idle() && link_probe_.is_idle();
   return is_over ? State::done : State::waiting;
@@ -94,6 +97,7 @@ void Pipeline::follow_batches() {
     const Batch batch = unpack_batch(stream_.from_root.front());
     if (batch.lists > retired_lists_ + works_.size()) return;
     stream_.from_root.pop_front();
+    job_.wake();
     for (const Shipment& shipment : batch.shipments) transfers_.add(shipment, work_of(shipment.order));
     for (const Notice& notice : batch.notices) follow(notice);
     for (const Order& order : batch.orders) {

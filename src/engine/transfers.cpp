@@ -22,7 +22,7 @@ void Transfers::add(const Shipment& shipment, const Work& work) {
   const Order& order = shipment.order;
   const NodeId own = exchange_.node();
   forming_.chunks.emplace_back(order, work);
-  forming_.message_bytes = std::max<std::size_t>(forming_.message_bytes, shipment.message_bytes);
+  if (forming_.chunks.size() == 1) forming_.message_bytes = shipment.message_bytes;
   const NodeGroup* const receivers = work.list->receivers_of(order.place);
   if (receivers != nullptr) {
     forming_.route = route_to(*receivers, order.reader, own, rounds_announced_);

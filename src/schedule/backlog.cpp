@@ -56,7 +56,8 @@ std::optional<Order> Backlog::take(Cursors& cursors, NodeId reader, std::uint64_
   order.payload_bytes = its_list.cut(cursor.place).payload_bytes;
   cursor.is_at_end = its_list.is_at_end(cursor.place);
   taken_bytes_ += order.payload_bytes;
-  order.bytes_from_edge = bytes_from_edge();
+  // While lists are still to come, nobody waits for these very reads, and they compete with the walk.
+  order.bytes_from_edge = is_closed_ ? bytes_from_edge() : Order::far_from_edge;
   return order;
 }
 

@@ -55,7 +55,7 @@ Readers::Capacity Readers::capacity() const {
     if ((*this)[node].rates.source > 0) ++measured;
   }
   const double mean = measured > 0 ? sum / measured : 0;
-  return {.rate = mean * fit, .nodes = fit, .mean_rate = mean};
+  return {.rate = mean * fit, .nodes = fit, .mean_rate = mean, .is_measured = measured == fit};
 }
 
 std::optional<NodeId> Readers::best_for(std::uint64_t bytes, std::span<const NodeId> tried) const {

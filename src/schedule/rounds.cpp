@@ -9,8 +9,9 @@ constexpr std::size_t enough_rounds = 2;
 }  // namespace
 
 void Rounds::add(const Shipment& shipment, Seconds now) {
-  columns_[grid_.column_of(shipment.order.reader).index()].ready.push_back({shipment, now});
-  ++waiting_;
+  Deal& deal = deals_[shipment.order.deal];
+  if (deal.ready.empty()) deal.ready_since = now;
+  deal.ready[grid_.column_of(shipment.order.reader)].push_back(shipment);
   bytes_ += shipment.order.payload_bytes;
 }
 
@@ -20,30 +21,29 @@ void Rounds::note_finished() {
   bytes_under_way_.pop_front();
 }
 
-bool Rounds::is_due(Seconds now, Seconds patience) const {
-  if (waiting_ == 0) return false;
-  bool is_complete = true;
-  bool is_overdue = false;
-  for (const Column& column : columns_) {
-    if (column.ready.empty() && column.expected > 0) is_complete = false;
-    if (!column.ready.empty() && now - column.ready.front().since > patience) is_overdue = true;
+void Rounds::form(Seconds now, Seconds patience, std::vector<Shipment>& out) {
+  const auto is_due = [&](const Deal& deal) {
+    if (deal.ready.empty()) return false;
+    if (deal.expected == 0 || std::ssize(deal.ready) == grid_.width()) return true;
+    return now - deal.ready_since > patience && bytes_under_way_.size() < enough_rounds;
+  };
+  for (auto& [number, deal] : deals_) {
+    while (is_due(deal)) form_one(deal, out);
   }
-  return is_complete || (is_overdue && bytes_under_way_.size() < enough_rounds);
+  std::erase_if(deals_,
+                [](const auto& deal) { return deal.second.ready.empty() && deal.second.expected == 0; });
 }
 
-void Rounds::form(Seconds now, Seconds patience, std::vector<Shipment>& out) {
-  while (is_due(now, patience)) {
-    std::uint64_t& bytes = bytes_under_way_.emplace_back(0);
-    for (Column& column : columns_) {
-      if (column.ready.empty()) continue;
-      out.push_back(column.ready.front().shipment);
-      out.back().ends_round = false;
-      bytes += out.back().order.payload_bytes;
-      column.ready.pop_front();
-      --waiting_;
-    }
-    out.back().ends_round = true;
+void Rounds::form_one(Deal& deal, std::vector<Shipment>& out) {
+  std::uint64_t& bytes = bytes_under_way_.emplace_back(0);
+  for (auto& [column, shipments] : deal.ready) {
+    out.push_back(shipments.front());
+    out.back().ends_round = false;
+    bytes += shipments.front().order.payload_bytes;
+    shipments.pop_front();
   }
+  out.back().ends_round = true;
+  std::erase_if(deal.ready, [](const auto& column) { return column.second.empty(); });
 }
 
 }  // namespace datastage

@@ -7,14 +7,17 @@ namespace datastage {
 namespace {
 
 /// Each node has at least this many chunks to read, and enough for this long, so that it never waits for an
-/// order. More would be slow to take back from a node that falls behind.
+/// order. Over TCP, orders and receipts queue behind the data at every hop.
 constexpr std::uint64_t least_chunks_ahead = 3;
-constexpr double least_seconds_ahead = 0.5;
+constexpr double least_seconds_ahead = 2;
 /// A node gets full chunks as long as it needs at most this many times as long for them as the others do.
 constexpr double tolerated_slowness = 1.5;
+/// Measured rates scatter, and unequal chunks leave links idle. So only a rate below this part of the mean
+/// counts.
+constexpr double slow_rate_ratio = 0.4;
 /// A chunk that this many nodes cannot read, or are all late with, is tried no further.
 constexpr std::size_t most_readers_tried = 4;
-constexpr Seconds least_patience{0.05};
+constexpr Seconds least_patience{1};
 
 }  // namespace
 
@@ -28,12 +31,12 @@ Scheduler::Scheduler(const Sizing& sizing, int nodes_with_source)
 }
 
 void Scheduler::add(std::shared_ptr<const ReadList> list) {
-  ensure(!is_closed_, "no list comes after the last");
+  ensure(!backlog_.is_closed(), "no list comes after the last");
   backlog_.add(std::move(list));
   has_news_ = true;
 }
 
-void Scheduler::close() { is_closed_ = true; }
+void Scheduler::close() { backlog_.close(); }
 
 void Scheduler::note_round_finished() {
   rounds_.note_finished();
@@ -65,7 +68,8 @@ Batch Scheduler::next_batch(Seconds now) {
   for (const Shipment& shipment : batch_.shipments) backlog_.note_settled(shipment.order);
   batch_.lists = backlog_.lists_added();
   batch_.retired_lists = backlog_.lists_retired();
-  batch_.is_last = is_closed_ && backlog_.bytes() == 0 && unsettled_chunks_ == 0 && !rounds_.has_waiting();
+  batch_.is_last =
+      backlog_.is_closed() && backlog_.bytes() == 0 && unsettled_chunks_ == 0 && !rounds_.has_waiting();
   return std::exchange(batch_, {});
 }
 
@@ -75,7 +79,7 @@ void Scheduler::open(Order order, const ChunkPointer& chunk) {
   if (!order.is_forwarded) chunk->tried.push_back(order.reader);
   readers_[order.reader].unread_bytes += order.payload_bytes;
   const bool is_for_all = backlog_.list(order.list).receivers_of(order.place) == nullptr;
-  if (is_for_all) rounds_.expect(order.reader, 1);
+  if (is_for_all) rounds_.expect(order.deal, 1);
   open_orders_[order.id] = {order, chunk, is_for_all};
   batch_.orders.push_back(order);
 }
@@ -89,7 +93,7 @@ Scheduler::OpenOrder Scheduler::close_order(std::uint64_t id) {
 }
 
 void Scheduler::stop_awaiting(OpenOrder& open_order) {
-  if (open_order.is_awaited) rounds_.expect(open_order.order.reader, -1);
+  if (open_order.is_awaited) rounds_.expect(open_order.order.deal, -1);
   open_order.is_awaited = false;
 }
 
@@ -178,7 +182,8 @@ void Scheduler::deal() {
     const std::uint64_t wanted_bytes =
         std::min({static_cast<std::uint64_t>(capacity.mean_rate * seconds_ahead),
                   backlog_.bytes() / (2 * readers_.size()), sizing_.read_ahead_slots() * chunk_bytes});
-    const std::uint64_t bytes_ahead = std::max(wanted_bytes, least_chunks_ahead * chunk_bytes);
+    const std::uint64_t bytes_ahead =
+        std::max(capacity.is_measured ? wanted_bytes : 0, least_chunks_ahead * chunk_bytes);
     if (!deal_to_all(chunk_bytes, bytes_ahead, capacity)) return;
   }
 }
@@ -195,14 +200,17 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
   if (unread_bytes > 0 && unread_bytes >= counted_nodes * bytes_ahead) return false;
 
   const std::uint64_t lane_bytes = unread_bytes + rounds_.bytes() + capacity.nodes * chunk_bytes;
+  ++deals_;
   bool has_dealt = false;
   for (NodeId node; node.value() < readers_.size(); ++node) {
-    if (readers_[node].unread_bytes >= 2 * bytes_ahead) continue;
-    std::optional<Order> order = backlog_.take_forwarded(node, chunk_bytes);
-    const std::uint64_t bytes =
-        order || !readers_.is_fit(node) ? 0 : bytes_for(node, chunk_bytes, lane_bytes, capacity);
-    if (bytes > 0) order = backlog_.take_from_source(node, bytes);
+    std::optional<Order> order;
+    if (readers_[node].unread_bytes < 2 * bytes_ahead) order = backlog_.take_forwarded(node, chunk_bytes);
+    if (!order && readers_.is_fit(node)) {
+      const std::uint64_t bytes = bytes_for(node, chunk_bytes, lane_bytes, capacity);
+      if (bytes > 0) order = backlog_.take_from_source(node, bytes);
+    }
     if (!order) continue;
+    order->deal = deals_;
     open(*order, std::make_shared<OpenChunk>(OpenChunk{*order}));
     ++unsettled_chunks_;
     has_dealt = true;
@@ -215,9 +223,8 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
 std::uint64_t Scheduler::bytes_for(NodeId node, std::uint64_t chunk_bytes, std::uint64_t lane_bytes,
                                    const Readers::Capacity& capacity) const {
   const Readers::Reader& reader = readers_[node];
-  if (reader.rates.source == 0)
-    return reader.unread_bytes < least_chunks_ahead * chunk_bytes ? chunk_bytes : 0;
-  const double share = reader.rates.source / capacity.rate;
+  const bool is_slow = reader.rates.source > 0 && reader.rates.source < slow_rate_ratio * capacity.mean_rate;
+  const double share = is_slow ? reader.rates.source / capacity.rate : 1.0 / capacity.nodes;
   const double allowed_bytes = tolerated_slowness * share * static_cast<double>(lane_bytes);
   const double free_bytes = allowed_bytes - static_cast<double>(reader.unread_bytes);
   if (free_bytes >= block_bytes)

@@ -49,7 +49,7 @@ void Mover::hear_entries(std::string_view entries, bool are_more_coming) {
     ++file_count;
     bytes += entry.size;
   });
-  if (!are_more_coming) return;
+  if (!are_more_coming && !has_begun()) return;
   if (!room_at_start_ && !cluster.world.any(entries.size() > least_early_files * sizeof(Entry))) return;
   require_room();
   if (!has_begun()) {
@@ -61,7 +61,7 @@ void Mover::hear_entries(std::string_view entries, bool are_more_coming) {
   }
 
   // The walk is mostly far quicker than moving. What cannot move soon anyway waits for its end.
-  if (!cluster.lane_comm->all(file_count > 0 && pipeline_->undealt_bytes() <= bytes)) return;
+  if (!cluster.lane_comm->all(file_count > 0 && pipeline_->undealt_bytes() <= 2 * bytes)) return;
   auto share = std::make_unique<Share>(make_share(Manifest{{std::move(files)}}, {LaneOffer{}}, 0));
   for (std::uint32_t index = 0; index < share->entries.size(); ++index)
     early_files_->take(share->entries[index]);
@@ -125,7 +125,7 @@ void Mover::end_pipeline() {
 
 void Mover::run_pass(const Store& store, const std::shared_ptr<ChunkIo>& io,
                      const std::vector<bool>& is_left_out) {
-  Demand demand = find_demand(*exchange_.comm, store.share(), store.blocks);
+  Demand demand = find_demand(*job_.cluster().lane_comm, store.share(), store.blocks);
   std::shared_ptr<ReadList> list;
   job_.step([&] {
     leave_out(demand, store.share(), is_left_out);

@@ -31,8 +31,12 @@ struct Layout {
 /// blocks, in turns or in runs of one length, no message passes between the lanes of different nodes.
 [[nodiscard]] Layout discover_layout(Network& network, const RankLocation& own);
 
+/// More children make a tree lower, but a parent sends a copy of each broadcast to each.
+constexpr int children_per_node = 4;
+
 /// The communicator of one rank on each of some nodes.
-[[nodiscard]] std::unique_ptr<Comm> comm_across_nodes(Network& network, const std::vector<WorldRank>& ranks);
+[[nodiscard]] std::unique_ptr<Comm> comm_across_nodes(Network& network, const std::vector<WorldRank>& ranks,
+                                                      int children = children_per_node);
 
 /// The tree over all ranks. The first rank of each node is the parent of the node's other ranks, and the
 /// first ranks are joined as their nodes are.

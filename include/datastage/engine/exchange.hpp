@@ -18,6 +18,7 @@ struct Exchange {
   /// This rank's place in the group.
   [[nodiscard]] NodeId node() const { return NodeId{comm->rank()}; }
 
+  /// For short messages. Its tree is wide, since each hop may queue behind data.
   std::unique_ptr<Comm> comm;
   std::unique_ptr<Transport> transport;  ///< For what all nodes need.
   std::unique_ptr<Relay> relay;          ///< For the rest. Null on one node.

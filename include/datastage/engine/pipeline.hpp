@@ -68,6 +68,7 @@ class Pipeline final : public Driver {
 
   const Clock::time_point started_ = Clock::now();
   Clock::time_point polled_ = started_;
+  Clock::time_point stream_polled_ = started_;
   Clock::time_point rates_sent_ = started_;
 };
 

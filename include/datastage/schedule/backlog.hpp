@@ -15,6 +15,9 @@ class Backlog {
   explicit Backlog(const Sizing& sizing);
 
   void add(std::shared_ptr<const ReadList> list);
+  /// No further list will come.
+  void close() { is_closed_ = true; }
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
 
   // These return an order without an id, or nothing if no such extents are left.
   [[nodiscard]] std::optional<Order> take_forwarded(NodeId reader, std::uint64_t target_bytes);
@@ -50,7 +53,9 @@ class Backlog {
   using Cursors = std::deque<std::shared_ptr<Cursor>>;
 
   [[nodiscard]] std::optional<Order> take(Cursors& cursors, NodeId reader, std::uint64_t target_bytes);
-  [[nodiscard]] std::uint64_t bytes_from_edge() const { return std::min(taken_bytes_, bytes()); }
+  [[nodiscard]] std::uint64_t bytes_from_edge() const {
+    return is_closed_ ? std::min(taken_bytes_, bytes()) : taken_bytes_;
+  }
   void retire_lists();
 
   Sizing sizing_;
@@ -62,6 +67,7 @@ class Backlog {
   Cursors found_by_any_;  ///< The same cursors as `found_by_` has.
   std::uint64_t total_bytes_ = 0;
   std::uint64_t taken_bytes_ = 0;
+  bool is_closed_ = false;
 };
 
 }  // namespace datastage

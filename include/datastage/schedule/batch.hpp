@@ -11,7 +11,11 @@ namespace datastage {
 
 /// Has a node read a chunk.
 struct Order {
+  static constexpr std::uint64_t far_from_edge = UINT64_MAX;
+
   std::uint64_t id = 0;
+  std::uint64_t deal =
+      0;  ///< The chunks of one deal, which has at most one for each node, have the same number.
   NodeId reader;
   std::uint32_t list = 0;  ///< Lists are numbered as they are added.
   ChunkPlace place;
@@ -27,7 +31,8 @@ struct Shipment {
   /// The chunks that go to all nodes travel in rounds, with at most one for each column of the Grid. Any
   /// other chunk is a round of its own.
   bool ends_round = true;
-  std::uint32_t message_bytes = 0;  ///< All nodes cut the round into messages of about this size.
+  std::uint32_t message_bytes =
+      0;  ///< All nodes cut a round into messages of the size that its first chunk has.
 };
 
 /// Any other word of the scheduler to a node.

@@ -38,7 +38,8 @@ class Readers {
   struct Capacity {
     double rate = 0;
     int nodes = 0;
-    double mean_rate = 0;  ///< Of those that have been measured. It stands for the others.
+    double mean_rate = 0;      ///< Of those that have been measured. It stands for the others.
+    bool is_measured = false;  ///< Whether all have been.
   };
   [[nodiscard]] Capacity capacity() const;
   /// What a read has lately taken on any node.

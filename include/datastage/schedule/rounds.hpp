@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <vector>
 
 #include "datastage/schedule/batch.hpp"
@@ -11,14 +12,15 @@ namespace datastage {
 
 /// Puts the chunks that have been read and that all nodes need into rounds.
 ///
-/// A round is most efficient with a chunk from every column. So it waits for the columns that have one
-/// coming, but only while the network has other work or the wait is no longer than a read.
+/// A round is most efficient with an equal chunk from every column. So it is made of chunks that were dealt
+/// together, and waits for those that are still being read. But it waits only while the network has other
+/// work, or for as long as a read takes.
 class Rounds {
  public:
-  explicit Rounds(const Grid& grid) : grid_{grid}, columns_(grid.width()) {}
+  explicit Rounds(const Grid& grid) : grid_{grid} {}
 
-  /// Changes how many chunks that are worth waiting for the reader's column has coming.
-  void expect(NodeId reader, int change) { columns_[grid_.column_of(reader).index()].expected += change; }
+  /// Changes how many of a deal's chunks are worth waiting for.
+  void expect(std::uint64_t deal, int change) { deals_[deal].expected += change; }
   void add(const Shipment& shipment, Seconds now);
   /// The oldest round that form() has made is over.
   void note_finished();
@@ -28,24 +30,20 @@ class Rounds {
 
   /// Of the chunks that wait here or are under way.
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
-  [[nodiscard]] bool has_waiting() const { return waiting_ > 0; }
+  [[nodiscard]] bool has_waiting() const { return !deals_.empty(); }
 
  private:
-  struct Waiting {
-    Shipment shipment;
-    Seconds since;
-  };
-  struct Column {
-    std::deque<Waiting> ready;
+  struct Deal {
+    std::map<ColumnId, std::deque<Shipment>> ready;  ///< No column here is empty.
+    Seconds ready_since{};
     int expected = 0;
   };
 
-  [[nodiscard]] bool is_due(Seconds now, Seconds patience) const;
+  void form_one(Deal& deal, std::vector<Shipment>& out);
 
   Grid grid_;
-  std::vector<Column> columns_;
+  std::map<std::uint64_t, Deal> deals_;
   std::deque<std::uint64_t> bytes_under_way_;  ///< By round.
-  std::size_t waiting_ = 0;
   std::uint64_t bytes_ = 0;
 };
 

@@ -76,9 +76,9 @@ class Scheduler {
   std::vector<ChunkPointer> to_deal_again_;
   std::uint64_t unsettled_chunks_ = 0;
   std::uint64_t next_id_ = 1;
+  std::uint64_t deals_ = 0;
   Batch batch_;
   bool has_news_ = false;
-  bool is_closed_ = false;
 };
 
 }  // namespace datastage
