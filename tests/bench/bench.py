@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from race import race
-from scale import model, scale
+from scale import control, model, scale
 from width import width
 
-PARTS = ("race", "scale", "model", "width")
+PARTS = ("race", "scale", "control", "model", "width")
 
 
 def main() -> None:
@@ -31,6 +31,8 @@ def main() -> None:
         race(args.seed, args.peers, build / "race.svg")
     if "scale" in args.parts:
         scale(args.seed, build)
+    if "control" in args.parts:
+        control(build)
     if "model" in args.parts:
         model(args.seed)
     if "width" in args.parts:

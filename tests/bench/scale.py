@@ -102,6 +102,48 @@ def pause_rows(seed: str) -> Rows:
     yield [steady, paused, paused / steady]
 
 
+def control_rows(build: Path) -> Rows:
+    for nodes, lanes, entries in [(32, 2, 10**4), (256, 2, 10**4), (2048, 2, 10**4), (4, 2, 10**6), (4, 2, 10**7)]:
+        argv = [str(word) for word in (build / "tests" / "control-bench", nodes, lanes, entries)]
+        cost = json.loads(subprocess.check_output(argv))
+        yield [nodes, entries, cost["bytes"] / 1e6, cost["messages"], cost["memory"] / 1e6]
+
+
+def rerun_rows() -> Rows:
+    script = """
+        stage() { launch 8 datastage -q --report $CLUSTER/report --memory 8M "$@" $LOCAL; }
+        measure() {
+          timed "$1/seconds" stage "${@:2}"
+          reported "$1/memory" '.nodes[0].peak_memory_bytes'
+        }
+        measure first -r $FROM/data
+        measure second -r $FROM/data
+        measure verify --verify -r $FROM/data
+        wipe n0
+        measure list --files-from $FROM/list $FROM/data
+        compare_copies
+        wipe n0
+        measure list-alone --files-from $FROM/list -t"""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as root:
+        with open(f"{root}/list", "w") as listed:
+            for number in range(10**6):
+                path = Path(root, "data", f"d{number // 1000:09}", f"f{number:047}")
+                if number % 1000 == 0:
+                    path.parent.mkdir(parents=True)
+                path.write_bytes(b"x")
+                print(path, file=listed)
+        run = Rig(nodes=1, rails=1).run(script, FROM=root)
+    for name in ("first", "second", "verify", "list", "list-alone"):
+        memory = run[f"{name}/memory"]
+        yield [name, run[f"{name}/seconds"], round(memory / 1e6), memory / run["first/memory"]]
+
+
+def control(build: Path) -> None:
+    costs = ["Nodes", "Entries", "MB through the busiest rank", "Its messages", "MB of heap on a node"]
+    table("The control plane, with two ranks a node", costs, control_rows(build))
+    table("A million files on one node of eight ranks", ["Run", "Seconds", "MB", "Ratio"], rerun_rows())
+
+
 def scale(seed: str, build: Path) -> None:
     table(
         "Files",
