@@ -182,7 +182,8 @@ void Process::end_alone() {
   std::unique_lock lock{mutex_};
   const bool is_agreed = agreed_.has_value();
   Outcome outcome = agreed_.value_or(summarize({explanation.failure}));
-  if (explanation.names_silent_rank) outcome.silent_host = explanation.failure.host;
+  if (explanation.names_silent_rank && explanation.turn != SpeakingTurn::never)
+    outcome.silent_host = explanation.failure.host;
   Library* const library = library_.get();
   Job* const job = job_;
   lock.unlock();

@@ -52,7 +52,7 @@ void Scheduler::hear(const Receipt& receipt, Seconds now) {
     if (receipt.kind == Receipt::Kind::failed) on_failed(closed);
     if (receipt.kind == Receipt::Kind::returned) {
       std::erase(closed.chunk->tried, receipt.node);
-      if (closed.chunk->open_orders.empty()) queue_again(closed.chunk);
+      queue_again(closed.chunk);
     }
   }
   if (has_become_late) relieve(receipt.node);
@@ -128,9 +128,7 @@ void Scheduler::on_failed(const OpenOrder& failed) {
   }
   if (!order.is_forwarded) {
     ++chunk.failures;
-    const Readers::Reader& reader = readers_[order.reader];
-    const bool is_confirmed = chunk.failures > 1 && reader.has_delivered && !reader.has_failed;
-    if (is_confirmed || chunk.failures >= std::min<int>(nodes_with_source_, most_readers_tried)) {
+    if (chunk.failures >= std::min<int>(nodes_with_source_, most_readers_tried)) {
       return batch_.notices.push_back({Notice::Kind::give_up, order.reader, order.id});
     }
     readers_.note_failure(order.reader);

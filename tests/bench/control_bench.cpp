@@ -1,8 +1,8 @@
 // control-bench NODES LANES ENTRIES: runs the real control plane on ranks that are threads and a generated
 // source, and prints what it costs as JSON.
 //
-// The ranks walk, survey an empty destination, choose suppliers as if one node held everything, and compute
-// the whole schedule. No file data moves.
+// The ranks walk, survey an empty destination, find the demand as if one node held everything, and then deal,
+// report and announce every chunk of a first run. No file data moves.
 
 #include <malloc.h>
 
@@ -11,7 +11,8 @@
 
 #include "../support/generated_source.hpp"
 #include "../support/thread_cluster.hpp"
-#include "datastage/stage/suppliers.hpp"
+#include "datastage/engine/pipeline.hpp"
+#include "datastage/stage/demand.hpp"
 #include "datastage/stage/survey.hpp"
 
 namespace {
@@ -42,22 +43,34 @@ NodeMemory& memory_of_this_thread() {
   return *memory;
 }
 
+class NoIo final : public ChunkIo {
+ public:
+  void read(const Chunk& /*chunk*/, Extents /*extents*/, std::span<std::byte> /*slot*/) override {}
+  void write(const Chunk& /*chunk*/, Extents /*extents*/, std::span<std::byte> /*slot*/,
+             NodeId /*reader*/) override {}
+};
+
 void run_control_plane(Engine& engine, Workload& workload) {
   Job& job = engine.job();
   const Cluster& cluster = job.cluster();
   const Share& share = workload.catalog.share;
   Store store{job.threads(), workload.workspace, share};
   Leftovers leftovers{job, workload, store, Removal::by_rule};
-  survey(job, engine.options(), workload.dataset, store, leftovers);
+  survey(job, engine.options(), workload.dataset, store, leftovers, History::Partial::of_earlier_run);
   for (std::uint64_t block = 0; block < share.blocks && cluster.is_on_first_node(); ++block) {
     store.blocks.learn_digest(block, block + 1);
     store.blocks.set_held(block, Held::published);
   }
-  const std::vector<Supplier> suppliers = choose_suppliers(*cluster.lane_comm, share, store.blocks);
-  Schedule schedule{share, suppliers, size_buffers(512_MiB, 8_MiB, cluster.nodes())};
-  ensure(cluster.lane_comm->is_same_everywhere(schedule.digest()), "all nodes have the same schedule");
-  while (!schedule.next().empty()) {
-  }
+  ensure(find_demand(*cluster.lane_comm, share, store.blocks).groups.size() <= 2, "the cold nodes are alike");
+  Exchange& exchange = engine.connect_lane();
+  exchange.fit(share.blocks);
+  exchange.allocate();
+  const auto list = std::make_shared<ReadList>(share, Demand{}, exchange.sizing);
+  ensure(cluster.lane_comm->is_same_everywhere(list->digest()), "all nodes have the same list of reads");
+  Pipeline pipeline{job, exchange, {.nodes_with_source = cluster.nodes()}, engine.stats().waits};
+  pipeline.add({list, std::make_shared<NoIo>()});
+  pipeline.close();
+  job.drive(pipeline);
   engine.stats().moved_bytes = store.blocks.bytes_on_any_node(cluster, [](std::uint64_t) { return true; });
   ensure(engine.stats().moved_bytes == workload.catalog.bytes, "the lanes carry all bytes");
 }
@@ -101,6 +114,9 @@ int main(int argc, char** argv) {
     options.destination = fmt::format("/nonexistent/{}/data", cluster.host());
     // A step pulses once, when it is done. Further pulses would count how few cores the ranks share here.
     options.job = {.timeout = Seconds{1e6}, .threads = 1, .quiet = true, .pulse_interval = Seconds{1e6}};
+    platform.connect_peers = [](const Peers& /*peers*/, const Grid& /*grid*/) {
+      return std::make_unique<HostTransport>();
+    };
     platform.open_source = [&](const std::string& /*prefix*/, const std::optional<std::string>& /*ticket*/) {
       return std::make_unique<GeneratedSource>(shape);
     };

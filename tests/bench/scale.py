@@ -103,7 +103,8 @@ def pause_rows(seed: str) -> Rows:
 
 
 def control_rows(build: Path) -> Rows:
-    for nodes, lanes, entries in [(32, 2, 10**4), (256, 2, 10**4), (2048, 2, 10**4), (4, 2, 10**6), (4, 2, 10**7)]:
+    lanes = 2
+    for nodes, entries in [(32, 10**4), (256, 10**4), (2048, 10**4), (4, 10**6), (4, 10**7)]:
         argv = [str(word) for word in (build / "tests" / "control-bench", nodes, lanes, entries)]
         cost = json.loads(subprocess.check_output(argv))
         yield [nodes, entries, cost["bytes"] / 1e6, cost["messages"], cost["memory"] / 1e6]

@@ -4,8 +4,8 @@
 
 #include <random>
 
+#include "../support/simulated_lane.hpp"
 #include "datastage/schedule/lanes.hpp"
-#include "datastage/schedule/schedule.hpp"
 #include "datastage/sys/clock.hpp"
 
 namespace {
@@ -43,24 +43,23 @@ int main() {
   const std::vector offers(bench_lanes, make_offer(owned, lane_bytes * bench_lanes, bench_lanes));
   const Share share = make_share(std::move(owned), offers, 0);
   const Sizing sizing = size_buffers(512_MiB, 8_MiB, bench_nodes);
-  const Schedule whole{share, {}, sizing};
-
+  const auto list = std::make_shared<ReadList>(share, Demand{}, sizing);
   std::uint64_t rounds = 0;
   std::uint64_t shard_reads = 0;
   std::uint64_t short_shard_reads = 0;
-  for (int cursor = 0; cursor < 2; ++cursor) {  // A rank walks the schedule twice, once ahead of the other.
-    rounds = shard_reads = short_shard_reads = 0;
-    Schedule schedule = whole;
-    for (Round round; !(round = schedule.next()).empty(); ++rounds) {
-      for (const Chunk& chunk : round) {
-        for (const PlacedExtent& extent : chunk.extents) {
-          if (share.entries[extent.entry].size != shard_bytes) continue;
-          ++shard_reads;
-          short_shard_reads += extent.bytes < 4_MiB ? 1 : 0;
-        }
+  SimulatedLane lane{sizing, std::vector<SimulatedLane::Node>(bench_nodes), bench_nodes};
+  lane.on_batch = [&](const Batch& batch) {
+    for (const Shipment& shipment : batch.shipments) {
+      rounds += shipment.ends_round ? 1 : 0;
+      ChunkPlace place = shipment.order.place;
+      for (const PlacedExtent& extent : list->cut(place).extents) {
+        if (share.entries[extent.entry].size != shard_bytes) continue;
+        ++shard_reads;
+        short_shard_reads += extent.bytes < 4_MiB ? 1 : 0;
       }
     }
-  }
+  };
+  lane.run(list);
   fmt::print(
       R"({{"seconds": {:.2f}, "dataset_tb": {:.1f}, "rounds": {}, "shard_reads": {}, "under_4_mib": {}}})"
       "\n",

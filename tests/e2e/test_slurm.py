@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import BIN, DATASTAGE, MIB, TESTS, make_tree, run
+from harness import BIN, DATASTAGE, MIB, TESTS, make_tree, run, standin
 
 PLACEMENTS = {"block": "-N3 --ntasks-per-node 2 -m block", "cyclic": "-N3 --ntasks-per-node 2 -m cyclic",
               "uneven": "-N3 -n7"}
@@ -90,6 +90,34 @@ def test_training_moves_away_from_a_full_disk(slurm, placement):
     assert "requeueing without n1\n" in out and re.search(r"ExcNodeList=(n0,n1|n.0-1.)", out), out
     assert {line[-2:] for line in out.splitlines() if line.startswith("trained on")} == {"n2", "n3", "n4"}
     assert "JobState=COMPLETED" in out, out
+
+
+SPARE = TRAIN.replace("--timeout=60", "--timeout=20 --min-nodes=3").format("")
+
+
+def trained_on(out):
+    return sorted(line[-2:] for line in out.splitlines() if line.startswith("trained on"))
+
+
+@pytest.mark.parametrize("damage, trained", [
+    ("true", ["n0", "n1", "n2"]),
+    ("mount -o remount,size=1m $CLUSTER/n0/local", ["n1", "n2", "n3"]),
+], ids=["all good", "full disk"])
+def test_spare_nodes_stand_in_without_a_second_run(slurm, damage, trained):
+    out = slurm(f"{damage}; submit -N4 --ntasks-per-node 2 {SPARE}; finish", nodes=4)
+    assert trained_on(out) == sorted(2 * trained) and out.count("DONE") == 1, out
+    assert "JobState=COMPLETED" in out and "Restarts=0" in out, out
+
+
+@pytest.mark.parametrize("victim", ["n0", "n2"])
+def test_a_killed_rank_costs_a_spare_node_and_no_requeue(slurm, victim):
+    out = slurm(f"submit -N4 --ntasks-per-node 2 {SPARE}; finish", nodes=4, around=f"""
+        [[ $SLURMD_NODENAME$SLURM_LOCALID == {victim}0 ]] &&
+          export LD_PRELOAD={standin("faults")} FAULTS="call=fsync,syncfs do=signal value=9"
+        exec "$real" "$@" """)
+    good = [node for node in ("n0", "n1", "n2", "n3") if node != victim]
+    assert f"staging again on {','.join(good)}" in out and "(100%) is already there" in out, out
+    assert trained_on(out) == sorted(2 * good) and "JobState=COMPLETED" in out and "Restarts=0" in out, out
 
 
 @placements("block")

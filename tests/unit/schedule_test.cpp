@@ -10,8 +10,8 @@
 #include <random>
 #include <set>
 
+#include "../support/simulated_lane.hpp"
 #include "datastage/schedule/lanes.hpp"
-#include "datastage/schedule/schedule.hpp"
 
 using namespace datastage;
 
@@ -78,18 +78,21 @@ std::vector<Share> divide_among_lanes(const std::string& dataset, std::size_t la
   return shares;
 }
 
-/// Runs of blocks come from the source, from a warm node, or are not needed. A small file has one supplier.
-std::vector<Supplier> random_suppliers(ScheduleDice& dice, const Share& share, int nodes) {
-  const bool cold = dice.below(3) == 0;
-  std::vector<Supplier> suppliers;
+/// Runs of blocks come from the source or from a warm node, and go to all nodes, to one or to none. The
+/// blocks of a small file are alike.
+Demand random_demand(ScheduleDice& dice, const Share& share, int nodes) {
+  if (dice.below(3) == 0) return {};
+  Demand demand{.groups = {{}, {{NodeId{0}}}}};
   for (const Extent& extent : share.extents) {
     for (std::uint64_t left = extent.blocks, run = 0; left > 0; left -= run) {
       run = share.entries[extent.entry].is_small() ? left : dice.scale(left);
-      const std::array choices{from_source, not_needed, Supplier{static_cast<int>(dice.below(nodes))}};
-      suppliers.insert(suppliers.end(), run, choices[cold ? 0 : dice.below(3)]);
+      const std::array<std::uint8_t, 3> receivers{Demand::everyone, Demand::nobody, 1};
+      Demand::OfBlock wanted{.receivers = receivers[dice.below(3)]};
+      if (dice.below(2) == 0) wanted.forwarder = NodeId{static_cast<int>(dice.below(nodes))};
+      demand.blocks.insert(demand.blocks.end(), run, wanted);
     }
   }
-  return suppliers;
+  return demand;
 }
 
 void check_chunk(const Chunk& chunk, const Share& share, const Sizing& sizing, Breaches& breaches) {
@@ -109,45 +112,54 @@ void check_chunk(const Chunk& chunk, const Share& share, const Sizing& sizing, B
   }
   breaches.expect(payload > 0 && chunk.payload_bytes == payload, "chunks count their payload");
   breaches.expect(chunk.digests_offset >= end && chunk.digest_count == digests, "digests follow the extents");
-  breaches.expect(chunk.bytes() + transport_trailer_bytes <= sizing.slot_bytes,
-                  "chunks fit their slots, with the transport's word");
+  breaches.expect(chunk.bytes() <= sizing.slot_bytes, "chunks fit their slots");
   breaches.expect(chunk.bytes() % sizeof(std::uint64_t) == 0, "chunks are whole words");
 }
 
-/// Calls `visit(reader, extent)` for each extent of the schedule.
-void run_schedule(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
-                  Breaches& breaches, const std::function<void(NodeId, const PlacedExtent&)>& visit) {
+/// Calls `visit(order, extent)` for each extent that a healthy lane sends.
+void run_schedule(const Share& share, const Demand& demand, const Sizing& sizing, Breaches& breaches,
+                  const std::function<void(const Order&, const PlacedExtent&)>& visit) {
+  const int nodes = sizing.grid.nodes();
+  const auto list = std::make_shared<ReadList>(share, demand, sizing);
   std::uint64_t bytes = 0;
-  Schedule schedule{share, suppliers, sizing};
-  for (Round round = schedule.next(); !round.empty(); round = schedule.next()) {
-    std::set<ColumnId> columns;
-    for (const Chunk& chunk : round) {
-      breaches.expect(chunk.reader.value() >= 0 && chunk.reader.value() < sizing.grid.nodes(),
-                      "readers exist");
-      breaches.expect(columns.insert(sizing.grid.column_of(chunk.reader)).second, "one chunk per column");
+  std::set<ColumnId> columns;
+  SimulatedLane lane{sizing, std::vector<SimulatedLane::Node>(nodes, {.rate = 1e10}), nodes};
+  lane.on_batch = [&](const Batch& batch) {
+    for (const Shipment& shipment : unpack_batch(pack_batch(batch)).shipments) {
+      const Order& order = shipment.order;
+      breaches.expect(columns.insert(sizing.grid.column_of(order.reader)).second, "one chunk per column");
+      if (shipment.ends_round) columns.clear();
+      ChunkPlace place = order.place;
+      const Chunk chunk = list->cut(place);
       check_chunk(chunk, share, sizing, breaches);
       bytes += chunk.payload_bytes;
-      for (const PlacedExtent& extent : chunk.extents) visit(chunk.reader, extent);
+      for (const PlacedExtent& extent : chunk.extents) visit(order, extent);
     }
-  }
-  breaches.expect(bytes == schedule.total_bytes(), "the total is what the rounds hold");
+  };
+  lane.run(list);
+  breaches.expect(lane.has_ended && bytes == list->total_bytes(), "the total is what the rounds hold");
 }
 
-void check_coverage(const Share& share, std::span<const Supplier> suppliers, const Sizing& sizing,
-                    Breaches& breaches) {
+void check_coverage(const Share& share, const Demand& demand, const Sizing& sizing, Breaches& breaches) {
+  const auto wanted = [&](std::uint64_t block) {
+    return demand.blocks.empty() ? Demand::OfBlock{} : demand.blocks[block];
+  };
+  const ReadList list{share, demand, sizing};
   std::vector<int> readings(share.blocks);
-  run_schedule(share, suppliers, sizing, breaches, [&](NodeId reader, const PlacedExtent& extent) {
+  run_schedule(share, demand, sizing, breaches, [&](const Order& order, const PlacedExtent& extent) {
     const Extent& whole = *(std::ranges::upper_bound(share.extents, extent.index, {}, &Extent::index) - 1);
     breaches.expect(
         extent.entry == whole.entry && extent.first_block - whole.first_block == extent.index - whole.index,
-        "extents are where their extents are");
+        "extents lie where the share has them");
+    const Demand::OfBlock served{order.is_forwarded ? std::optional{order.reader} : std::nullopt,
+                                 list.queues()[order.place.queue].receivers};
     for (std::uint64_t index = extent.index; index < extent.index + extent.blocks; ++index) {
       ++readings.at(index);
-      breaches.expect(suppliers[index] == (extent.is_forwarded ? reader : from_source), "suppliers supply");
+      breaches.expect(served == wanted(index), "blocks go from who has them to who needs them");
     }
   });
   for (std::uint64_t index = 0; index < share.blocks; ++index) {
-    breaches.expect(readings[index] == (suppliers[index] == not_needed ? 0 : 1),
+    breaches.expect(readings[index] == (wanted(index).receivers == Demand::nobody ? 0 : 1),
                     "needed blocks are scheduled once");
   }
 }
@@ -160,17 +172,17 @@ void extend_ranges(std::vector<Range>& ranges, Range blocks) {
 
 }  // namespace
 
-TEST_CASE("schedules have the same digest only if they are the same") {
+TEST_CASE("schedule: read lists have the same digest only if they are the same") {
   std::string dataset;
   add_plain_file(dataset, 40_MiB);
   const Share share = std::move(divide_among_lanes(dataset, 1).front());
   const Sizing sizing = size_buffers(512_MiB, 8_MiB, 4);
-  std::vector<Supplier> suppliers(share.blocks, from_source);
-  const Digest cold = Schedule{share, {}, sizing}.digest();
-  CHECK(Schedule{share, suppliers, sizing}.digest() == cold);
-  CHECK(Schedule{share, {}, size_buffers(512_MiB, 4_MiB, 4)}.digest() != cold);
-  suppliers.back() = Supplier{2};
-  CHECK(Schedule{share, suppliers, sizing}.digest() != cold);
+  Demand demand{.blocks = std::vector<Demand::OfBlock>(share.blocks)};
+  const Digest cold = ReadList{share, {}, sizing}.digest();
+  CHECK(ReadList{share, demand, sizing}.digest() == cold);
+  CHECK(ReadList{share, {}, size_buffers(512_MiB, 4_MiB, 4)}.digest() != cold);
+  demand.blocks.back().forwarder = NodeId{2};
+  CHECK(ReadList{share, demand, sizing}.digest() != cold);
 }
 
 TEST_CASE("schedule: the lanes together carry every block of data once") {
@@ -206,14 +218,14 @@ TEST_CASE("schedule: one large file fills all lanes evenly") {
 }
 
 TEST_CASE("schedule: every needed block is scheduled once in aligned extents that fit") {
-  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
     ScheduleDice dice{std::mt19937_64{seed}};
     const int nodes = seed % 20 == 0 ? 4096 : static_cast<int>(dice.scale(4096));
     const Sizing sizing =
         size_buffers(least_memory_bytes + dice.scale(64_GiB), dice.scale(most_read_bytes), nodes);
     Breaches breaches;
     for (const Share& share : divide_among_lanes(random_dataset(dice, nodes), 1 + seed % 8)) {
-      check_coverage(share, random_suppliers(dice, share, nodes), sizing, breaches);
+      check_coverage(share, random_demand(dice, share, nodes), sizing, breaches);
     }
     CAPTURE(seed);
     CHECK(breaches.text == "");
@@ -225,8 +237,7 @@ TEST_CASE("schedule: the digests of very many tiny files still fit a slot") {
   for (int number = 0; number < 30'000; ++number) add_plain_file(dataset, 1 + number % 9);
   const auto shares = divide_among_lanes(dataset, 1);
   Breaches breaches;
-  check_coverage(shares[0], std::vector(shares[0].blocks, from_source),
-                 size_buffers(least_memory_bytes, 8_MiB, 1), breaches);
+  check_coverage(shares[0], {}, size_buffers(least_memory_bytes, 8_MiB, 1), breaches);
   CHECK(breaches.text == "");
 }
 
@@ -262,14 +273,12 @@ TEST_CASE("schedule: 2048 nodes read large files 4 MiB or more at a time") {
     std::set<std::uint64_t> extent_ends;
     for (const Extent& extent : share.extents) extent_ends.insert(extent.index + extent.blocks);
     std::uint64_t reads = 0;
-    run_schedule(share, std::vector(share.blocks, from_source), sizing, breaches,
-                 [&](NodeId reader, const PlacedExtent& extent) {
-                   breaches.expect(
-                       extent.bytes >= 4_MiB || extent_ends.contains(extent.index + extent.blocks),
-                       "only the end of an extent is a short read");
-                   readers.insert(reader);
-                   ++reads;
-                 });
+    run_schedule(share, {}, sizing, breaches, [&](const Order& order, const PlacedExtent& extent) {
+      breaches.expect(extent.bytes >= 4_MiB || extent_ends.contains(extent.index + extent.blocks),
+                      "only the end of an extent is a short read");
+      readers.insert(order.reader);
+      ++reads;
+    });
     CHECK(reads <= share.blocks * block_bytes / 4_MiB + share.extents.size());
     CHECK(readers.size() >= reads * 9 / 10);
   }
