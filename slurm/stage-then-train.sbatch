@@ -57,6 +57,14 @@ usable_hosts() {
 # Prints Slurm's names for the hosts in a file, which may have a domain.
 slurm_names() { scontrol show hostnames | grep -xFf <(cat "$1" && cut -d. -f1 "$1"); }
 
+# When a rank dies, Slurm's PMIx kills the others before they can name it. Then only Slurm's messages tell.
+host_of_dead_rank() {
+  {
+    sed -nE 's/.* _errhandler: ([^ ]+) .*/\1/p' "$1"
+    sed -nE '/ CANCELLED AT |Job step aborted/q; /Exited with/d; s/^srun: error: ([^ :]+): tasks? .*/\1/p' "$1"
+  } | head -n 1
+}
+
 give_up() {
   echo "$1; giving up" >&2
   rm -rf "$notes"
@@ -86,13 +94,17 @@ for ((attempt = 1; ; attempt++)); do
   good=$notes/good.${SLURM_RESTART_COUNT:-0}.$attempt
   bad=$notes/bad.${SLURM_RESTART_COUNT:-0}.$attempt
   # datastage ends all its ranks with one status. Were Slurm to kill them, srun would report 137 in its place.
-  on_hosts "$(list <<<"$hosts")" --kill-on-bad-exit=0 datastage -r -T "${options[@]}" \
-    --min-nodes="$needed" --good-nodes="$good" --bad-nodes="$bad" -- "$source" "$DATASET"
+  {
+    on_hosts "$(list <<<"$hosts")" --kill-on-bad-exit=0 datastage -r -T "${options[@]}" \
+      --min-nodes="$needed" --good-nodes="$good" --bad-nodes="$bad" -- "$source" "$DATASET" 2>&1 >&3 |
+      tee "$notes/errors" >&2
+  } 3>&1
   status=$?
   ((status != 0)) || break
   ((status >= 4)) || give_up "trying again cannot mend the command or the source"
 
-  [[ -e $bad ]] && slurm_names "$bad" >>"$notes/excluded"
+  [[ -s $bad ]] || host_of_dead_rank "$notes/errors" >"$bad"
+  slurm_names "$bad" >>"$notes/excluded"
   hosts_before=$hosts
   hosts=$(usable_hosts)
   [[ $hosts || $SLURM_JOB_NUM_NODES == 1 ]] || give_up "every node failed, so other nodes would too"

@@ -147,7 +147,7 @@ void Leftovers::spare_sources() {
 void find_absences(Job& job, const Workload& workload, Removal removal, std::vector<Leftover>& leftovers) {
   const Dataset& dataset = workload.dataset;
   Comm& lane = *job.cluster().lane_comm;
-  const bool may_remove = fate_of(Absence::dropped, removal, job.cluster().nodes()) == Fate::remove;
+  const bool may_remove = fate_of(Absence::dropped, removal, job.launched_nodes()) == Fate::remove;
   const TreeMap map{dataset.operands, dataset.selection};
   Questions questions{lane};
 

@@ -47,7 +47,7 @@ void Leftovers::decide(FileCount still_staged) {
   FileCount doomed_by_rule;
   for (Leftover& leftover : leftovers_) {
     leftover.fate =
-        leftover.is_overwritten ? Fate::remove : fate_of(leftover.absence, removal_, cluster.nodes());
+        leftover.is_overwritten ? Fate::remove : fate_of(leftover.absence, removal_, job_.launched_nodes());
     if (leftover.row.kind != Kind::file) continue;
     tree.add(leftover.row.size);
     if (removal_ == Removal::by_rule && leftover.is_to_be_removed()) doomed_by_rule.add(leftover.row.size);

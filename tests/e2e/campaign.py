@@ -20,6 +20,7 @@ from harness import KIB, MIB, Cluster, make_tree, snapshot
 SIZES = [0, 1, 100, 4095, 4097] * 3 + [256 * KIB, 256 * KIB + 1, MIB, MIB + 1, 3 * MIB + 7]
 ANY_CALL = "path={nodes}/ rank={rank} after={calls}"
 SOURCE_READ = "call=pread path={source}/ after={few}"
+CLIENT_READ = SOURCE_READ + " rank={rank}"
 
 # Each fault's rule, and the statuses that it may cause. None stands for the launcher's own.
 FAULTS = {
@@ -33,10 +34,17 @@ FAULTS = {
     "all ranks killed": (ANY_CALL + " do=signal-job value=9", None),
     "one rank stopped": (ANY_CALL + f" times=1 do=signal value={signal.SIGSTOP:d}", {5}),
     "hung file system": (ANY_CALL + " do=hang", {5}),
+    "one client fails": (CLIENT_READ + " do=EIO", set()),
+    "one client hangs": (CLIENT_READ + " do=hang", set()),
+    "spare, disk fails": (ANY_CALL + " do=EIO", set()),
+    "spare, disk hangs": (ANY_CALL + " do=hang", set()),
+    "spare, disk slow": ("call=pwrite path={nodes}/ rank={rank} do=delay value=300", set()),
 }
-STALLS = {"one rank stopped", "hung file system"}
-NEED_PEERS = {"damage in transit", "one rank stopped"}
-NEED_SOURCE_READS = {"read error", "source changes"}
+WITH_SPARE = {name for name in FAULTS if name.startswith("spare")}
+CLIENT_FAULTS = {"one client fails", "one client hangs"}
+STALLS = {"one rank stopped", "hung file system", "spare, disk hangs"}
+NEED_PEERS = {"damage in transit", "one rank stopped", *CLIENT_FAULTS, *WITH_SPARE}
+NEED_SOURCE_READS = {"read error", "source changes", *CLIENT_FAULTS}
 
 
 def fault_of(seed):
@@ -122,11 +130,16 @@ def play_once(seed, root, lateness):
     rule = fault_rule(name, cluster, source, dice, lateness)
     statuses = FAULTS[name][1]
     timeout = 1 if name in STALLS else 60
-    run = stage(cluster, source, "--delete", "--timeout", timeout, "-b", "1M", rules=[rule], status=None)
+    needed = nodes - 1 if name in WITH_SPARE else nodes
+    run = stage(cluster, source, "--delete", "--timeout", timeout, "-b", "1M", "--min-nodes", needed,
+                "--good-nodes", root / "good", rules=[rule], status=None)
     run.assert_all_ended()
     struck = any(event.action not in ("start", "count") for event in run.events())
     if run.status == 0:
-        cluster.assert_copies(source, "data")
+        good = (root / "good").read_text().split()
+        assert len(good) >= needed
+        for host in good:
+            assert snapshot(cluster.root / host / "data") == snapshot(source), host
     else:
         assert struck or name in STALLS, run.stderr
         assert statuses is None or run.status in statuses, f"exit {run.status}: {run.stderr}"

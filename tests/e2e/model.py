@@ -34,7 +34,11 @@ FAULTS = {
     "read error": ("call=pread path={source}/ after=1 do=EIO", 3),
     "SIGKILL while publishing": (PUBLISHING + " do=signal-job value=9", None),
     "error while publishing": (PUBLISHING + " do=EIO", 4),
+    "one client fails": ("call=pread path={source}/ rank={rank} do=EIO", 3),
+    "a spare node's disk fails": ("path={node}/ after={calls} do=EIO", 4),
 }
+# With several nodes, a run must succeed in spite of these.
+SURVIVABLE = {"one client fails", "a spare node's disk fails"}
 
 
 class History:
@@ -170,11 +174,12 @@ class History:
 
     def run(self):
         command = self.choose_command()
-        fault = self.dice.choice([None] * 12 + list(FAULTS))
+        fault = self.dice.choice([None] * 14 + list(FAULTS))
         status, events = self.launch(*command, fault)
         if "-f" in command[2] or self.dice.random() < 0.5:
             return
-        if status == 0 or (fault and "publishing" in fault and struck(events)):
+        is_complete = status == 0 and not (fault and "spare" in fault)
+        if is_complete or (fault and "publishing" in fault and struck(events)):
             _, events = self.launch(*command, None)
             read = [event.path for event in events if event.action == "count"]
             require(not read, "finished work was done again", read)
@@ -195,6 +200,10 @@ class History:
             self.oracles[node].look()
 
         cluster = Cluster(nodes[0].parent, ranks) if len(nodes) > 1 else None
+        has_spare = cluster and fault and "spare" in fault and not self.plain
+        bad_list = self.site.scratch("logs") / f"{log.name}.bad"
+        if has_spare:
+            words = [f"--min-nodes={len(nodes) - 1}", f"--bad-nodes={bad_list}", *words]
         process = self.site.start(account, *words, cluster=cluster, rank_env=env, cwd=nodes[0])
         result = finish(process, status=None)
         events = read_events(log)
@@ -202,8 +211,11 @@ class History:
                   result.returncode, result.stderr[:400])
         wait_for_ranks(events)
         self.judge_status(account, nodes, request, result.returncode, fault if struck(events) else None)
-        succeeded = result.returncode == 0
+        dropped = bad_list.read_text().split() if has_spare else []
+        require(len(dropped) <= struck(events), "a sound node was listed as bad", dropped)
+        self.counts["nodes that dropped out"] += len(dropped)
         for node in nodes:
+            succeeded = result.returncode == 0 and node.name not in dropped
             self.oracles[node].judge(request, succeeded, was_refused=not succeeded and not struck(events))
         for other in others:
             require(readable(other, nodes[0].parent) <= known[other], "data was exposed", other.uid)
@@ -212,7 +224,8 @@ class History:
     def judge_status(self, account, nodes, request, status, fault):
         if fault:
             self.counts[f"faults that struck: {fault}"] += 1
-        if status == 0 or (fault and FAULTS[fault][1] in (status, None)):
+        may_end_run = fault and (fault not in SURVIVABLE or len(nodes) == 1 or self.plain)
+        if status == 0 or (may_end_run and FAULTS[fault][1] in (status, None)):
             self.counts["runs that succeeded" if status == 0 else "runs that a fault ended"] += 1
             return
         has_no_files = all(entry.kind != "-" for entry in request.named.values())

@@ -126,6 +126,14 @@ def test_a_node_that_drops_out_keeps_its_old_copy_and_catches_up_later(cluster, 
     assert_staged(cluster, source)
 
 
+def test_the_last_node_still_follows_the_rule_for_several(tmp_path, source):
+    pair = Cluster(tmp_path / "nodes", ranks=(1, 1))
+    stage(pair, source)
+    (source / "small/1").unlink()
+    stage(pair, source, "--min-nodes=1", rules=[f"path={pair.nodes[0]} do=EIO"])
+    assert snapshot(pair.nodes[1] / "data") == snapshot(source)
+
+
 def test_nodes_drop_out_one_after_another(cluster, source, lists):
     rules = ["call=pwrite rank=0 do=EIO", "call=fsync,syncfs rank=1 do=EIO",
              f"call=pread path={source} rank=2 do=EIO"]

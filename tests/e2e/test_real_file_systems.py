@@ -82,8 +82,8 @@ def test_mount_that_one_node_lacks(tmp_path, lacking):
           launch 1 datastage -r $option source $LOCAL 2>&1 || echo exit $?
         done
         ls $CLUSTER/n?/local/source/train/shard | wc -l""", "--nodes", 3, cwd=tmp_path)
-    assert len(re.findall(f"error on {lacking} .*source/train' is a mount point on", out)) == 2, out
-    assert out.count("exit 3") == 2 and out.endswith("3\n"), out
+    assert len(re.findall(f"{lacking} is fed by .*source/train' is a mount point on", out)) == 2, out
+    assert "exit" not in out and out.endswith("3\n"), out
 
 
 def squash(root, image):

@@ -18,7 +18,7 @@ def source(tmp_path):
 @pytest.mark.parametrize("rule, status", [
     ("call=pread path={source}/ rank=0 after=64 times=1 do=signal-job value=15", 5),
     ("call=pread path={source}/ rank=0 after=64 times=1 do=signal value=2", 5),
-    ("call=pread path={source}/ rank=1 after=64 do=EIO", 3),
+    ("call=pread path={source}/ after=64 do=EIO", 3),
     ("call=pwrite path=/tree/ rank=1 after=128 do=ENOSPC", 4),
     ("call=pwrite path=/tree/ rank=1 after=128 do=signal-job value=9", None),
 ], ids=["SIGTERM", "SIGINT", "read error", "full disk", "SIGKILL"])

@@ -66,6 +66,8 @@ class Job {
   void inform(std::string_view message) const;
 
   [[nodiscard]] const Cluster& cluster() const { return *cluster_; }
+  /// Including those that have dropped out.
+  [[nodiscard]] int launched_nodes() const { return everyone_.nodes(); }
   [[nodiscard]] Workers& workers() { return workers_; }
   [[nodiscard]] ThreadPool& threads() { return workers_.io; }
   [[nodiscard]] PhaseClock& clock() const { return supervisor_.clock; }
