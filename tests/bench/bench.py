@@ -6,9 +6,10 @@ from pathlib import Path
 
 from race import race
 from scale import control, model, scale
+from uneven import uneven
 from width import width
 
-PARTS = ("race", "scale", "control", "model", "width")
+PARTS = ("race", "uneven", "scale", "control", "model", "width")
 
 
 def main() -> None:
@@ -29,6 +30,8 @@ def main() -> None:
     os.environ["PATH"] = f"{build / 'bin'}:{os.environ['PATH']}"
     if "race" in args.parts:
         race(args.seed, args.peers, build / "race.svg")
+    if "uneven" in args.parts:
+        uneven(args.seed)
     if "scale" in args.parts:
         scale(args.seed, build)
     if "control" in args.parts:

@@ -1,4 +1,4 @@
-"""The six courses against the peers on PATH, as a table and a chart."""
+"""The courses against the peers on PATH, as a table and a chart."""
 
 import json
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rig import TESTBED, table
 
-COURSES = ("storage", "fabric", "shards", "images", "wide", "uncapped")
+COURSES = ("storage", "fabric", "shards", "images", "wide", "straggler", "uncapped")
 
 
 @dataclass
@@ -15,6 +15,7 @@ class Standing:
     floor: float
     seconds: dict[str, float] = field(default_factory=dict)
     source_bytes_per_byte: float = 0
+    net_of_floor: float = 0
 
     def best_peer(self) -> tuple[str, float]:
         peers = [(who, seconds) for who, seconds in self.seconds.items() if who != "datastage"]
@@ -31,6 +32,7 @@ def run_course(name: str, seed: str, peers: str | None) -> Standing:
             standing.seconds[result["who"]] = result["seconds"]
         if result["who"] == "datastage":
             standing.source_bytes_per_byte = result["source_bytes_per_byte"]
+            standing.net_of_floor = result["net_of_floor"]
     return standing
 
 
@@ -73,6 +75,7 @@ def race(seed: str, peers: str | None, picture: Path) -> None:
             standing.floor,
             ours,
             standing.floor / ours,
+            standing.net_of_floor,
             standing.source_bytes_per_byte,
             peer,
             theirs,
@@ -86,6 +89,7 @@ def race(seed: str, peers: str | None, picture: Path) -> None:
             "Floor (s)",
             "datastage (s)",
             "Of floor",
+            "Net of floor",
             "Source bytes per byte",
             "Best peer",
             "Its time (s)",
