@@ -109,6 +109,9 @@ void Pipeline::follow_batches() {
 
 void Pipeline::follow(const Notice& notice) {
   if (notice.kind == Notice::Kind::probe_links) return link_probe_.start();
+  // The ranks agree on a drop over the very links that the rounds keep full, and must then complete those.
+  if (notice.kind == Notice::Kind::drop_for_nic || notice.kind == Notice::Kind::drop_for_disk)
+    transfers_.hold();
   if (notice.node != exchange_.node()) return;
   const auto drop_out = [&](std::string_view part) {
     const std::string text = fmt::format("its {} is so slow that the run would take {:.1f} times as long",

@@ -55,7 +55,7 @@ std::size_t Transfers::poll() {
     }
   }
   free_written_slots();
-  while (!announced_.empty() && !is_link_full() && has_slots_for(announced_.front())) {
+  while (!is_held_ && !announced_.empty() && !is_link_full() && has_slots_for(announced_.front())) {
     Round& round = announced_.front();
     for (const auto& [order, work] : round.chunks) {
       const bool is_own = order.reader == exchange_.node();

@@ -84,6 +84,8 @@ std::vector<Notice> SlowNodes::find_suspects(const Readers& readers, const Progr
   std::vector<Notice> suspects;
   for (int count = 1; count <= std::min(spares_, readers.size() - 1); ++count) {
     suspects.push_back(limits[count - 1].notice);
+    const auto sees_source = [&](const Limit& limit) { return readers[limit.notice.node].sees_source; };
+    if (std::ranges::none_of(std::span{limits}.subspan(count), sees_source)) break;
     const double seconds =
         restart_seconds + run_seconds(std::min(readers.capacity().rate, limits[count].rate));
     for (Notice& suspect : suspects) suspect.slowdown = seconds_with_all / seconds;

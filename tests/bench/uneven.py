@@ -59,7 +59,8 @@ def uneven(seed: str) -> None:
     seven = Rig(nodes=7, nic_mbps=40, latency_us=1000)
     cold = seven.run(COLD_NODE, source, LAPS)
     floor = size / (seven.rails * seven.nic_mbps * 1e6)
-    table("One cold node among seven", ["Seconds", "Unchanged (s)", "Copies on the wire", "Of its NICs' rate"],
+    table("One cold node among seven",
+          ["Seconds", "Unchanged (s)", "Copies on the wire", "Of its NICs' rate"],
           [[cold["seconds"], cold["unchanged"], cold["carried"] / size,
             floor / (cold["seconds"] - cold["unchanged"])]])
 

@@ -17,6 +17,8 @@ class Transfers {
   /// Returns how many rounds that go to all nodes have finished meanwhile.
   [[nodiscard]] std::size_t poll();
 
+  /// The job is about to fail, so poll() starts no further round.
+  void hold() { is_held_ = true; }
   /// How many of the lane's rounds lie before the first that this node has yet to start.
   [[nodiscard]] std::uint64_t rounds_started() const { return rounds_started_; }
   /// After a failure. Sends and receives whatever lies in the slots, until the lane's first `rounds` are
@@ -59,6 +61,7 @@ class Transfers {
   const Exchange& exchange_;
   SlotPool& pool_;
   OrderQueue& orders_;
+  bool is_held_ = false;
   Round forming_;
   std::deque<Round> announced_;
   std::deque<Round> in_transit_;
