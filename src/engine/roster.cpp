@@ -61,7 +61,8 @@ std::vector<NodeId> Roster::active_nodes() const {
   for (NodeId node; node.index() < nodes_.size(); ++node) {
     if (is_active(node)) active.push_back(node);
   }
-  std::ranges::stable_partition(active, [&](NodeId node) { return nodes_[node.index()].has_source; });
+  std::stable_partition(active.begin(), active.end(),
+                        [&](NodeId node) { return nodes_[node.index()].has_source; });
   return active;
 }
 

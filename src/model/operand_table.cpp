@@ -140,8 +140,10 @@ void OperandTable::build_indexes() {
 std::optional<Operand> OperandTable::find(const Index& index, std::string_view path,
                                           const Accept& accept) const {
   if (index.size() < size_) throw ListNotHeld{};
-  for (const auto& match : std::ranges::equal_range(index, tag_of(path), {}, &Index::value_type::first)) {
-    if (Operand operand = (*this)[match.second]; accept(operand)) return operand;
+  const std::uint32_t tag = tag_of(path);
+  auto match = std::ranges::lower_bound(index, tag, {}, &Index::value_type::first);
+  for (; match != index.end() && match->first == tag; ++match) {
+    if (Operand operand = (*this)[match->second]; accept(operand)) return operand;
   }
   return std::nullopt;
 }

@@ -96,8 +96,8 @@ void Selection::set_list(PathList listed) {
     return std::pair{listed_.parent_id(index), listed_.name(index)};
   };
   std::ranges::sort(sorted_, {}, key);
-  const auto duplicates = std::ranges::unique(sorted_, {}, key);
-  sorted_.erase(duplicates.begin(), duplicates.end());
+  const auto are_equal = [&](std::uint32_t left, std::uint32_t right) { return key(left) == key(right); };
+  sorted_.erase(std::unique(sorted_.begin(), sorted_.end(), are_equal), sorted_.end());
 }
 
 void Selection::drop_list() {
@@ -114,7 +114,8 @@ std::span<const std::uint32_t> Selection::children_of(std::string_view parent) c
   const auto known = listed_.parent_ids().find(parent);
   if (known == listed_.parent_ids().end()) return {};
   const auto parent_id = [&](std::uint32_t index) { return listed_.parent_id(index); };
-  return std::ranges::equal_range(sorted_, known->second, {}, parent_id);
+  return {std::ranges::lower_bound(sorted_, known->second, {}, parent_id),
+          std::ranges::upper_bound(sorted_, known->second, {}, parent_id)};
 }
 
 bool Selection::is_listed(std::string_view path) const {

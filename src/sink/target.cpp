@@ -105,8 +105,8 @@ std::string state_directory_of(const std::string& path) {
     return fmt::format("{}/.{}.datastage", parent_of(path), stem);
   };
   // Another user may have staged that name before, and removed the copy but not its state.
-  const std::string common = hidden_name(16);
-  const std::string personal = fmt::format("{}-{}", hidden_name(32), geteuid());
+  std::string common = hidden_name(16);
+  std::string personal = fmt::format("{}-{}", hidden_name(32), geteuid());
   const auto status = own_status(common);
   const bool is_common_taken = status && status->owner != geteuid();
   if (open_own_state(personal) || is_common_taken) return personal;
