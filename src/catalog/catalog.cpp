@@ -46,7 +46,9 @@ DestinationFacts facts_of(const Target& target) {
 /// Collective over the world.
 DestinationFacts facts_of_all_nodes(Job& job, const Target& target) {
   DestinationFacts facts;
-  job.step_on_leaders([&] { facts = facts_of(target); });
+  job.step_on_leaders([&] {
+    if (!target.is_original) facts = facts_of(target);
+  });
   const auto add = [](std::string& collected, std::string_view further) {
     DestinationFacts sum;
     DestinationFacts other;
@@ -73,7 +75,7 @@ WalkRules walk_rules(Job& job, const Options& options, const Dataset& dataset, c
   // A small file is read by its finder, so only those walkers count as finders that every node has.
   if (walkers_of(job).fill_own_lane()) rules.finder = static_cast<std::int16_t>(cluster.node.value());
   if (cluster.nodes() > 1) rules.host = escaped(cluster.host());
-  if (dataset.source->is_mounted()) rules.copy = target.path;
+  if (dataset.is_mounted_here() && !target.is_original) rules.copy = target.path;
   return rules;
 }
 
@@ -83,7 +85,8 @@ std::deque<std::string> walk_source(Job& job, const Options& options, const Data
                                     const Target& target, WalkObserver* observer) {
   require_same_mounts(job, dataset);
   const WalkRules rules = walk_rules(job, options, dataset, target);
-  if (!rules.reads_everything || dataset.operands.overlap()) observer = nullptr;
+  const bool all_get_all = !options.from && !options.split;
+  if (!rules.reads_everything || !all_get_all || dataset.operands.overlap()) observer = nullptr;
   Inspector inspector{dataset, rules};
   const std::size_t lanes = job.cluster().lanes;
   const LaneOf lane_of = [&](const Entry& entry) {
@@ -144,6 +147,7 @@ std::vector<LaneOffer> exchange_offers(Comm& node_comm, const LaneOffer& mine) {
 Dataset find_dataset(Job& job, const Options& options, const OpenSource& open) {
   Dataset dataset = open_dataset(walkers_of(job), options.source, open, Placement::by_name);
   require_same_operands(job, options, dataset);
+  if (options.from) dataset.is_on_other_node = !sees_same_source(job, dataset);
   return dataset;
 }
 

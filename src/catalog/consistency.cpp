@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "datastage/sink/target.hpp"
 #include "datastage/source/mount_table.hpp"
 #include "datastage/sys/proc.hpp"
 #include "datastage/walk/list_file.hpp"
@@ -157,11 +158,16 @@ void require_same_options(Job& job, const Options& options) {
   std::string filters = packed(options.source.files_from.value_or(""));
   for (const std::string& glob : options.source.excludes) pack(filters, glob);
   const MinNodes min_nodes = options.min_nodes.value_or(MinNodes{});
-  const std::string others =
+  std::string others =
       packed(options.action, options.form, options.force, options.verbose, options.removal,
              options.typed_mode, options.read_bytes, options.memory_bytes, options.network_bytes,
              options.source.links, options.source.recursive, options.backend.backend, min_nodes.amount,
              min_nodes.is_percent, options.min_nodes.has_value());
+  if (options.from) pack(others, lower(trimmed(*options.from)));
+  if (options.split) {
+    pack(others, options.split->copies, options.split->seed);
+    for (const std::string& glob : options.split->common_globs) pack(others, glob);
+  }
   constexpr std::array names{"another SOURCE", "another --exclude or --files-from", "other options"};
   const std::vector mine{digest_of(sources), digest_of(filters), digest_of(others)};
   const std::vector first = from_first_rank(job.cluster().world, mine);
@@ -199,6 +205,18 @@ void require_same_operands(Job& job, const Options& options, const Dataset& data
                             "nodes share and have mounted",
                             quote(operand.typed), escaped(cluster.hosts.front()))};
   });
+}
+
+bool sees_same_source(Job& job, const Dataset& dataset) {
+  const Cluster& cluster = job.cluster();
+  std::vector<View> views;
+  job.step_on_leaders([&] {
+    const std::string path = dataset.operands.front().real;
+    if (own_status(path)) views = {view_of(*dataset.source, path)};
+  });
+  const std::vector<View> first = from_first_rank(cluster.world, views);
+  const bool is_same = !views.empty() && !first.empty() && !views.front().contradicts(first.front());
+  return cluster.node_comm->any(is_same || cluster.has_source());
 }
 
 void require_same_mounts(Job& job, const Dataset& dataset) {

@@ -56,11 +56,44 @@ void refuse_self_copies(ThreadPool& threads, const Target& target, const Operand
   if (!first_error.empty()) throw Error{first_error.begin()->second};
 }
 
+/// Whether the operand is the very entry at `path`, or a link there was given as the operand.
+bool lies_at(const Operand& operand, const std::string& path) {
+  const auto found = own_status(path);
+  const auto is_found = [&](const std::optional<Status>& status) {
+    return status && status->is_same_file(*found);
+  };
+  return found &&
+         (is_found(own_status(operand.real)) || is_found(own_status(without_final_slashes(operand.typed))));
+}
+
+/// Collective over the world. Under --from, whether DEST is the only SOURCE itself. cp would copy into it.
+bool is_destination_the_source(Job& job, const Options& options, const OperandTable& operands) {
+  if (!options.from || options.form != Form::guess || operands.size() > 1) return false;
+  bool is_source = false;
+  job.step([&] {
+    if (!job.cluster().world.is_root()) return;
+    is_source = lies_at(operands.front(), make_target(options.destination, false, operands.front(), 1).path);
+  });
+  return job.cluster().world.any(is_source);
+}
+
+/// Collective over the world. Under --from, whether all operands lie where this node's copies would.
+bool holds_the_original(Job& job, const Target& target, const OperandTable& operands) {
+  bool lie_in_place = job.cluster().world.is_root();
+  job.step([&] {
+    for (std::uint32_t index = 0; lie_in_place && index < operands.held(); ++index) {
+      lie_in_place = lies_at(operands[index], target.path + operands[index].staged);
+    }
+  });
+  return job.cluster().world.any(lie_in_place) && job.cluster().is_on_first_node();
+}
+
 }  // namespace
 
 Target find_target(Job& job, const Options& options, const Dataset& dataset) {
   const Cluster& cluster = job.cluster();
-  const bool inside = agree_on_inside(job, options, dataset);
+  const bool inside =
+      !is_destination_the_source(job, options, dataset.operands) && agree_on_inside(job, options, dataset);
   Target target;
   job.step([&] {
     const Operand first = dataset.operands.front();
@@ -68,8 +101,12 @@ Target find_target(Job& job, const Options& options, const Dataset& dataset) {
     if (!inside && options.form == Form::guess && first.kind == Kind::directory) {
       target.copy_of = source_names(dataset, first);
     }
+  });
+  if (options.from) target.is_original = holds_the_original(job, target, dataset.operands);
+  job.step([&] {
+    if (target.is_original) return;
     if (cluster.is_leader()) refuse_planted_destination(options.destination, target);
-    if (dataset.source->is_mounted()) {
+    if (dataset.is_mounted_here()) {
       refuse_self_copies(job.threads(), target, dataset.operands, cluster.world.is_root());
     }
   });

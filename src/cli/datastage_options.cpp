@@ -46,6 +46,9 @@ void take_operands(const Arguments& arguments, Options& options) {
                 fmt::format("refusing to create {}: {}. To mean that very name, write {}",
                             quote(options.destination), *hint, quote("./" + options.destination))};
   }
+  if (options.from && !operands.empty() && !locate(operands.front()).prefix.empty()) {
+    throw usage_error(fmt::format("--from takes a path on that node, not {}", quote(operands.front())));
+  }
   if (operands.empty()) options.form = Form::directory;
   options.source.operands = std::move(operands);
 }
@@ -94,6 +97,30 @@ std::optional<MinNodes> chosen_min_nodes(const Arguments& arguments) {
   return MinNodes{amount, is_percent};
 }
 
+std::optional<SplitOptions> chosen_split(const Arguments& arguments) {
+  if (!arguments.has("split")) {
+    for (const char* name : {"copies", "common", "seed"}) {
+      if (arguments.has(name)) throw usage_error(fmt::format("--{} needs --split", name));
+    }
+    return std::nullopt;
+  }
+  SplitOptions split{.copies = static_cast<int>(arguments.number("copies", 1, INT32_MAX).value_or(1)),
+                     .common_globs = arguments.all("common"),
+                     .seed = arguments.number("seed", 0, UINT64_MAX).value_or(0)};
+  for (const std::string& glob : split.common_globs) check_glob("common", glob);
+  return split;
+}
+
+void refuse_what_needs_a_source(const Arguments& arguments) {
+  if (!arguments.operands().empty())
+    throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
+  for (const char* name : {"min-nodes", "good-nodes", "bad-nodes", "from", "split"}) {
+    if (!arguments.has(name)) continue;
+    throw usage_error(
+        fmt::format("--check-binding and --network-only make no copies, so they take no --{}", name));
+  }
+}
+
 Job::Settings job_settings(const Arguments& arguments) {
   Job::Settings settings{.threads = arguments.number("num-threads", 1, 1024),
                          .quiet = arguments.has("quiet")};
@@ -130,6 +157,13 @@ const Program& datastage_program() {
             "Print SOURCE -> DEST (N bytes) for each file, say what would move and whether it fits, and "
             "change nothing."},
            {"verify", "", "", "Compare every node's copy with the source, and change nothing."},
+           {"from", "", "HOST", "SOURCE is on that node alone. It may be the same path as DEST."},
+           {"split", "", "",
+            "Deal the files out among the nodes, instead of giving all to each. Files of one stem stay "
+            "together."},
+           {"copies", "", "K", "With --split: make K groups of nodes, each with one whole set (default 1)."},
+           {"common", "", "GLOB", "With --split: give what GLOB matches to every node. May be repeated."},
+           {"seed", "", "N", "With --split: choose another deal (default 0)."},
            {"min-nodes", "", "N|N%",
             "Succeed if this many nodes end with a complete copy. A node whose disk fails, or whose disk or "
             "NIC would more than double the run, drops out."},
@@ -194,6 +228,8 @@ Options datastage_options(const Arguments& arguments) {
   options.network_bytes = arguments.size("network-only", 1, 1024 * 1024_GiB).value_or(0);
   options.report = arguments.text("report");
   options.action = chosen_action(arguments);
+  options.from = arguments.text("from");
+  options.split = chosen_split(arguments);
   options.min_nodes = chosen_min_nodes(arguments);
   options.good_nodes = arguments.text("good-nodes");
   options.bad_nodes = arguments.text("bad-nodes");
@@ -201,12 +237,8 @@ Options datastage_options(const Arguments& arguments) {
     throw usage_error("--good-nodes and --bad-nodes name the same file");
   if (reads_source(options.action)) {
     take_operands(arguments, options);
-  } else if (!arguments.operands().empty()) {
-    throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
-  } else if (options.min_nodes || options.good_nodes || options.bad_nodes) {
-    throw usage_error(
-        "--check-binding and --network-only make no copies, so they take no --min-nodes, --good-nodes or "
-        "--bad-nodes");
+  } else {
+    refuse_what_needs_a_source(arguments);
   }
   return options;
 }

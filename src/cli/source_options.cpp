@@ -21,7 +21,7 @@ std::vector<Option> with_source_options(std::vector<Option> options, const std::
 
 SourceOptions source_options(const Arguments& arguments) {
   SourceOptions options{.excludes = arguments.all("exclude"), .files_from = arguments.text("files-from")};
-  std::ranges::for_each(options.excludes, check_glob);
+  for (const std::string& glob : options.excludes) check_glob("exclude", glob);
   if (const auto last = arguments.last_of({"dereference", "no-dereference"}); !last.empty()) {
     options.links = last == "dereference" ? Links::follow_all : Links::keep_all;
   }

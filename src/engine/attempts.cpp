@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "datastage/catalog/origin.hpp"
 #include "datastage/engine/engine.hpp"
 #include "datastage/sys/pack.hpp"
 
@@ -39,11 +40,16 @@ void Engine::run(const std::function<Exit()>& action, const std::function<void(c
   go_on(job().run([&] { return attempt(action); }, sequel));
 }
 
-Exit Engine::attempt(const std::function<Exit()>& action) {
-  if (!has_probed_ && reads_source(options_.action) && platform_.find_nodes_without_source) {
-    for (const auto& [node, why] : platform_.find_nodes_without_source(job(), options_.source))
-      roster_.note_without_source(node, why);
+void Engine::find_readers() {
+  if (options_.from) return roster_.note_only_source(find_origin(job(), *options_.from, options_.source));
+  if (!platform_.find_nodes_without_source) return;
+  for (const auto& [node, why] : platform_.find_nodes_without_source(job(), options_.source)) {
+    roster_.note_without_source(node, why);
   }
+}
+
+Exit Engine::attempt(const std::function<Exit()>& action) {
+  if (!has_probed_ && reads_source(options_.action)) find_readers();
   has_probed_ = true;
   if (const std::string warnings = roster_.take_warnings(); !warnings.empty()) job().inform(warnings);
 
@@ -55,7 +61,9 @@ Exit Engine::attempt(const std::function<Exit()>& action) {
   job().reunite(roster_.is_active(everyone_.node));
   gather_node_notes();
   status = static_cast<Exit>(everyone_.world.reduced(static_cast<std::uint64_t>(status), Reduce::max));
-  const bool has_enough_copies = options_.action == Action::verify && roster_.spare_nodes() >= 0;
+  // Under --split, no other node has the files of a bad one.
+  const bool has_enough_copies =
+      options_.action == Action::verify && !options_.split && roster_.spare_nodes() >= 0;
   return has_enough_copies ? Exit::ok : status;
 }
 

@@ -48,7 +48,9 @@ void Engine::open_destination(Access access) {
   }
   job().failure().set_subject(workspace_->target().shown);
   if (access == Access::read_only) {
-    job().step([&] { workspace_->open_read_only(); });
+    job().step([&] {
+      if (!workspace_->target().is_original) workspace_->open_read_only();
+    });
   } else if (is_workspace_open_) {
     keep_destination_locked(job(), *workspace_);
   } else {
@@ -69,6 +71,7 @@ void Engine::with_workload(Access access, const std::function<void(Workload&)>& 
       catalog_ = make_catalog(job(), options_, *dataset_, workspace_->target(), observer);
       source_reader_->note_end_of_walk();
     }
+    choose_own_entries(catalog_->share);
     stats_.files = catalog_->files;
     stats_.bytes = catalog_->bytes;
     Workload workload{*dataset_, *workspace_, *catalog_};

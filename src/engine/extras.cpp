@@ -8,6 +8,10 @@ void for_each_extra(Job& job, const LocalCopy& copy, const std::function<void(st
                     const std::function<void(std::string_view, const Error&)>& on_unreadable) {
   const Manifest& entries = copy.entries();
   const Target& target = copy.workspace().target();
+  const auto is_wanted = [&](std::string_view path) {
+    const auto index = entries.find(path);
+    return index && copy.share().is_wanted(*index);
+  };
   Questions unknown{*job.cluster().node_comm};
   const auto list = [&](std::uint32_t index, TreeCursor& published) {
     const std::string_view directory = entries[index].path();
@@ -17,7 +21,7 @@ void for_each_extra(Job& job, const LocalCopy& copy, const std::function<void(st
       const File opened = published.open(directory, O_PATH);
       opened.list([&](std::string_view name) {
         const std::string path = joined(directory, name);
-        if (!entries.find(path) && target.path + path != target.state) unknown.add(path);
+        if (!is_wanted(path) && target.path + path != target.state) unknown.add(path);
       });
     } catch (const Error& error) {
       on_unreadable(directory, error);
@@ -25,9 +29,7 @@ void for_each_extra(Job& job, const LocalCopy& copy, const std::function<void(st
   };
   job.step([&] { copy.for_each_owned(list); });
 
-  const auto is_mine = [&](std::uint64_t /*number*/, std::string_view path) {
-    return entries.find(path).has_value();
-  };
+  const auto is_mine = [&](std::uint64_t /*number*/, std::string_view path) { return is_wanted(path); };
   unknown.ask(job, is_mine, [&](std::string_view path, bool is_staged) {
     if (!is_staged) visit(path);
   });

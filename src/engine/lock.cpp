@@ -7,6 +7,13 @@
 namespace datastage {
 namespace {
 
+/// Job::step_on_leaders(), but not on a node that has the original. That is only read, and needs no lock.
+void step_on_lockers(Job& job, const Workspace& workspace, const std::function<void()>& work) {
+  job.step_on_leaders([&] {
+    if (!workspace.target().is_original) work();
+  });
+}
+
 void require_own_storage(Workspace& workspace, const Cluster& cluster, std::uint64_t run,
                          const std::string& owner) {
   const auto other = workspace.leave_probe(run, owner);
@@ -51,13 +58,13 @@ void lock_everywhere(Job& job, Workspace& workspace, std::uint64_t run) {
   LockAttempts attempts{workspace, job.timeout()};
   for (bool is_first = true;; is_first = false) {
     bool is_locked = true;
-    job.step_on_leaders([&] { is_locked = attempts.try_lock(); });
+    step_on_lockers(job, workspace, [&] { is_locked = attempts.try_lock(); });
     if (job.cluster().world.all(is_locked)) return;
     if (is_first) {
       job.inform("datastage: waiting for another run that holds the lock on " +
                  quote(workspace.target().shown));
     }
-    job.step_on_leaders([&] {
+    step_on_lockers(job, workspace, [&] {
       workspace.unlock();
       std::this_thread::sleep_for(std::chrono::milliseconds{50 + jitter() % 200});
     });
@@ -71,10 +78,11 @@ void lock_destination(Job& job, Workspace& workspace) {
   std::random_device entropy;
   const std::uint64_t run = cluster.world.reduced(std::uint64_t{entropy()} * entropy(), Reduce::sum);
   const std::string owner = std::to_string(cluster.node.value());
-  if (cluster.is_leader()) job.workers().on_failure([&] { workspace.leave_for_next_run(); });
+  const bool is_original = workspace.target().is_original;
+  if (cluster.is_leader() && !is_original) job.workers().on_failure([&] { workspace.leave_for_next_run(); });
 
   // This comes before the lock, since nodes that share a destination would otherwise wait for each other.
-  job.step_on_leaders([&] {
+  step_on_lockers(job, workspace, [&] {
     workspace.create();
     require_own_storage(workspace, cluster, run, owner);
   });
@@ -82,16 +90,16 @@ void lock_destination(Job& job, Workspace& workspace) {
   keep_destination_locked(job, workspace);
 
   // A run that held the lock has removed the first probe.
-  job.step_on_leaders([&] { require_own_storage(workspace, cluster, run, owner); });
+  step_on_lockers(job, workspace, [&] { require_own_storage(workspace, cluster, run, owner); });
   job.step([&] {
-    if (cluster.is_leader() || workspace.join(run, owner)) return;
+    if (cluster.is_leader() || is_original || workspace.join(run, owner)) return;
     throw Error{Exit::usage, fmt::format("this rank's {} is not the one that the node's first rank sees",
                                          quote(workspace.target().shown))};
   });
 }
 
 void keep_destination_locked(Job& job, Workspace& workspace) {
-  if (!job.cluster().is_leader()) return;
+  if (!job.cluster().is_leader() || workspace.target().is_original) return;
   job.workers().on_failure([&] { workspace.leave_for_next_run(); });
   job.workers().on_progress([&] { workspace.show_progress(); });
 }

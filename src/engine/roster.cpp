@@ -54,6 +54,10 @@ void Roster::note_without_source(NodeId node, const std::string& why) {
   has_source = false;
 }
 
+void Roster::note_only_source(NodeId origin) {
+  for (NodeId node; node.index() < nodes_.size(); ++node) nodes_[node.index()].has_source = node == origin;
+}
+
 void Roster::note_bad(NodeId node) { nodes_.at(node.index()).is_bad = true; }
 
 std::vector<NodeId> Roster::active_nodes() const {

@@ -50,6 +50,11 @@ void warn_of_likely_slips(const Job& job, const Options& options) {
 }
 
 void require_enough_nodes(const Engine& engine) {
+  if (const int copies = engine.options().split.value_or(SplitOptions{}).copies;
+      copies > engine.everyone().nodes()) {
+    throw Error{Exit::usage, fmt::format("--copies asks for {} groups of nodes, but the job has {} nodes",
+                                         copies, engine.everyone().nodes())};
+  }
   if (engine.roster().spare_nodes() >= 0) return;
   throw Error{Exit::usage, fmt::format("--min-nodes asks for {} nodes, but the job has {}",
                                        engine.roster().min_nodes(), engine.everyone().nodes())};

@@ -89,12 +89,15 @@ void Recorder::end(Exit status, const std::string& last_line) {
 NodeReport Recorder::own_report() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
+  const FileCount own = engine_.roster().is_active(engine_.everyone().node) ? stats_.own_files : FileCount{};
   NodeReport node{
       .host = escaped(node_name()),
       .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
       .peak_memory_bytes = static_cast<std::uint64_t>(usage.ru_maxrss) * 1_KiB,
       .source_bytes = stats_.counts.from_source,
       .written_bytes = stats_.counts.written,
+      .share_files = own.files,
+      .share_bytes = own.bytes,
       .waits = stats_.waits,
       .ranks = {{binding_.nics, format_ids(binding_.cpus), binding_.locality.numa,
                  std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};

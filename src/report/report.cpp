@@ -97,6 +97,8 @@ NodeReport merge_ranks(const std::vector<NodeReport>& ranks) {
     node.peak_memory_bytes += rank.peak_memory_bytes;
     node.source_bytes += rank.source_bytes;
     node.written_bytes += rank.written_bytes;
+    node.share_files += rank.share_files;
+    node.share_bytes += rank.share_bytes;
     node.waits.read += rank.waits.read / lanes;
     node.waits.transfer += rank.waits.transfer / lanes;
     node.waits.write += rank.waits.write / lanes;

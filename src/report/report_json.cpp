@@ -21,7 +21,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NicReport, name, fabric, nodes, tx_bytes, rx_
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Waits, read, transfer, write)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, nics, cpus, numa, distance, settings, kept, notes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeReport, host, cpu_seconds, peak_memory_bytes, source_bytes,
-                                   written_bytes, waits, nics)
+                                   written_bytes, share_files, share_bytes, waits, nics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindingReport, hosts, ranks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, name, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, format, version, action, backend, exit, error, complete,
@@ -40,10 +40,14 @@ Report read_report(const std::string& path) {
   const std::string text = File{path, O_RDONLY, Exit::usage}.read_all();
   Report report;
   try {
-    const auto json = nlohmann::json::parse(text);
+    auto json = nlohmann::json::parse(text);
     if (json.at("format") != report.format || json.at("version") != report.version) {
       throw Error{Exit::usage, fmt::format("{} is not version {} of a report by datastage --report",
                                            quote(path), report.version)};
+    }
+    for (auto& node : json.at("nodes")) {  // Older reports lack these.
+      node.emplace("share_files", json.at("files"));
+      node.emplace("share_bytes", json.at("bytes"));
     }
     json.get_to(report);
   } catch (const nlohmann::json::exception& error) {

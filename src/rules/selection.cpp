@@ -53,14 +53,13 @@ bool names_match(std::span<const std::string> patterns, std::span<const std::str
 
 }  // namespace
 
-void check_glob(std::string_view glob) {
+void check_glob(std::string_view option, std::string_view glob) {
   for (const std::string& name : names_in(trimmed(glob))) {
     if (name == any_depth || name.find(any_depth) == std::string::npos) continue;
-    throw Error{
-        Exit::usage,
-        fmt::format("--exclude {}: ** must stand alone between slashes. Write 'logs/**/*.txt' for what "
-                    "rsync calls 'logs/**.txt'",
-                    quote(glob))};
+    throw Error{Exit::usage,
+                fmt::format("--{} {}: ** must stand alone between slashes. Write 'logs/**/*.txt' for what "
+                            "rsync calls 'logs/**.txt'",
+                            option, quote(glob))};
   }
 }
 

@@ -16,7 +16,9 @@ void Backlog::add(std::shared_ptr<const ReadList> list) {
   for (std::uint32_t number = 0; number < list->queues().size(); ++number) {
     const ReadList::Queue& queue = list->queues()[number];
     const auto cursor = std::make_shared<Cursor>(Cursor{lists_added(), {.queue = number}});
-    if (!queue.reader) {
+    if (queue.is_read_by_receivers) {
+      for (const NodeId node : list->receivers_of(cursor->place)->nodes) needed_by_[node].push_back(cursor);
+    } else if (!queue.reader) {
       for_anyone_.push_back(cursor);
     } else if (queue.is_forwarded) {
       forwarded_by_[*queue.reader].push_back(cursor);
@@ -35,6 +37,12 @@ std::optional<Order> Backlog::take_forwarded(NodeId reader, std::uint64_t target
   const auto own = forwarded_by_.find(reader);
   if (own == forwarded_by_.end()) return std::nullopt;
   return take(own->second, reader, target_bytes);
+}
+
+std::optional<Order> Backlog::take_needed_by(NodeId receiver, NodeId reader, std::uint64_t target_bytes) {
+  const auto needed = needed_by_.find(receiver);
+  if (needed == needed_by_.end()) return std::nullopt;
+  return take(needed->second, reader, target_bytes);
 }
 
 std::optional<Order> Backlog::take_from_source(NodeId reader, std::uint64_t target_bytes) {

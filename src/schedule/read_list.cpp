@@ -14,17 +14,19 @@ ReadList::ReadList(const Share& share, Demand demand, const Sizing& sizing, bool
       digest_of(packed(sizing.grid.nodes(), sizing.grid.width(), sizing.chunk_bytes, sizing.slot_bytes));
   for (const NodeGroup& group : groups_) digest_ = digest_of(as_text(std::span{group.nodes}), digest_);
 
-  std::map<std::tuple<std::optional<NodeId>, bool, std::uint8_t>, std::size_t> queue_of_kind;
+  std::map<std::tuple<std::optional<NodeId>, bool, std::uint32_t>, std::size_t> queue_of_kind;
   const auto enqueue = [&](const QueuedExtent& queued, const Demand::OfBlock& wanted) {
     const Extent extent = share.extents[queued.position].part(queued.skip, queued.blocks);
     const Entry& entry = share.entries[extent.entry];
     std::optional<NodeId> reader = wanted.forwarder;
-    if (!reader && entry.is_small() && entry.finder != Entry::no_node)
+    const bool is_read_by_receivers =
+        demand.is_read_by_receivers && !reader && wanted.receivers != Demand::everyone;
+    if (!reader && !is_read_by_receivers && entry.is_small() && entry.finder != Entry::no_node)
       reader = NodeId{entry.finder % sizing.grid.nodes()};
     const bool is_forwarded = wanted.forwarder.has_value();
     const auto [known, is_new] =
         queue_of_kind.try_emplace({reader, is_forwarded, wanted.receivers}, queues_.size());
-    if (is_new) queues_.push_back({reader, is_forwarded, wanted.receivers});
+    if (is_new) queues_.push_back({reader, is_forwarded, wanted.receivers, is_read_by_receivers});
     queues_[known->second].extents.push_back(queued);
 
     const Range bytes = share.bytes_of(extent);
@@ -50,7 +52,7 @@ ReadList::ReadList(const Share& share, Demand demand, const Sizing& sizing, bool
 }
 
 const NodeGroup* ReadList::receivers_of(const ChunkPlace& place) const {
-  const std::uint8_t receivers = queues_.at(place.queue).receivers;
+  const std::uint32_t receivers = queues_.at(place.queue).receivers;
   return receivers == Demand::everyone ? nullptr : &groups_.at(receivers);
 }
 

@@ -19,6 +19,10 @@ constexpr double slow_rate_ratio = 0.4;
 constexpr std::size_t most_readers_tried = 4;
 constexpr Seconds least_patience{1};
 
+bool is_slow(const Readers::Reader& reader, const Readers::Capacity& capacity) {
+  return reader.rates.source > 0 && reader.rates.source < slow_rate_ratio * capacity.mean_rate;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Sizing& sizing, int nodes_with_source)
@@ -198,6 +202,10 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
   if (unread_bytes > 0 && unread_bytes >= counted_nodes * bytes_ahead) return false;
 
   const std::uint64_t lane_bytes = unread_bytes + rounds_.bytes() + capacity.nodes * chunk_bytes;
+  std::vector<NodeId> weak_readers;
+  for (NodeId node; node.value() < readers_.size(); ++node) {
+    if (!readers_.is_fit(node) || is_slow(readers_[node], capacity)) weak_readers.push_back(node);
+  }
   ++deals_;
   bool has_dealt = false;
   for (NodeId node; node.value() < readers_.size(); ++node) {
@@ -205,7 +213,7 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
     if (readers_[node].unread_bytes < 2 * bytes_ahead) order = backlog_.take_forwarded(node, chunk_bytes);
     if (!order && readers_.is_fit(node)) {
       const std::uint64_t bytes = bytes_for(node, chunk_bytes, lane_bytes, capacity);
-      if (bytes > 0) order = backlog_.take_from_source(node, bytes);
+      if (bytes > 0) order = take_for(node, bytes, weak_readers);
     }
     if (!order) continue;
     order->deal = deals_;
@@ -216,13 +224,25 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
   return has_dealt;
 }
 
+std::optional<Order> Scheduler::take_for(NodeId reader, std::uint64_t bytes,
+                                         std::vector<NodeId>& weak_readers) {
+  if (auto order = backlog_.take_needed_by(reader, reader, bytes)) return order;
+  if (auto order = backlog_.take_from_source(reader, bytes)) return order;
+  // The nodes that are helped take turns, so that all their links are busy.
+  while (!weak_readers.empty()) {
+    const auto weak = weak_readers.begin() + static_cast<std::ptrdiff_t>(next_id_ % weak_readers.size());
+    if (auto order = backlog_.take_needed_by(*weak, reader, bytes)) return order;
+    weak_readers.erase(weak);
+  }
+  return std::nullopt;
+}
+
 // A chunk need not be read before the `lane_bytes` that are ahead of it have been read and sent. So where the
 // network is the bottleneck, even a rather slow reader gets full chunks.
 std::uint64_t Scheduler::bytes_for(NodeId node, std::uint64_t chunk_bytes, std::uint64_t lane_bytes,
                                    const Readers::Capacity& capacity) const {
   const Readers::Reader& reader = readers_[node];
-  const bool is_slow = reader.rates.source > 0 && reader.rates.source < slow_rate_ratio * capacity.mean_rate;
-  const double share = is_slow ? reader.rates.source / capacity.rate : 1.0 / capacity.nodes;
+  const double share = is_slow(reader, capacity) ? reader.rates.source / capacity.rate : 1.0 / capacity.nodes;
   const double allowed_bytes = tolerated_slowness * share * static_cast<double>(lane_bytes);
   const double free_bytes = allowed_bytes - static_cast<double>(reader.unread_bytes);
   if (free_bytes >= block_bytes)

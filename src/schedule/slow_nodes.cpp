@@ -71,7 +71,7 @@ std::vector<Notice> SlowNodes::find_suspects(const Readers& readers, const Progr
     const double link = link_limit(readers, node);
     const double disk = or_unlimited(readers[node].rates.disk);
     const Notice::Kind kind = link < disk ? Notice::Kind::drop_for_nic : Notice::Kind::drop_for_disk;
-    limits.push_back({std::min(link, disk), {kind, node}});
+    limits.push_back({std::min(link, disk) / part_per_node_, {kind, node}});
   }
   std::ranges::sort(limits, {}, &Limit::rate);
 

@@ -133,6 +133,7 @@ void Leftovers::spare_sources() {
   const OperandTable& operands = workload_.dataset.operands;
   const std::string& root = workload_.workspace.target().path;
   const auto is_in_an_operand = [&](const Row& /*row*/, std::string_view path) {
+    if (!workload_.dataset.is_mounted_here()) return packed(false);
     while (!operands.find_real(extended(root, path))) {
       if (path.empty()) return packed(false);
       path = parent_of(path);
@@ -156,6 +157,7 @@ void find_absences(Job& job, const Workload& workload, Removal removal, std::vec
     return packed(absence, operand && may_remove ? SourcePlace{map, *operand, path}.pack() : "");
   };
   ask_leader(job, leftovers, explain, [&](Leftover& leftover, std::string_view reply) {
+    if (leftover.absence == Absence::dealt_away) return;
     std::string_view place;
     Unpacker{reply}(leftover.absence, place);
     if (!place.empty() && !leftover.is_in_the_way) questions.add(place);

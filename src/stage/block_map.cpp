@@ -6,7 +6,17 @@
 
 namespace datastage {
 
-std::uint64_t BlockMap::count_lacking() const { return std::ranges::count(held_, Held::nowhere); }
+BlockMap::BlockMap(const Share& share)
+    : share_{share}, held_(share.blocks), digests_(share.blocks), has_arrived_(share.blocks) {
+  for (const Extent& extent : share.extents)
+    is_wanted_.resize(extent.index + extent.blocks, share.is_wanted(extent.entry));
+}
+
+std::uint64_t BlockMap::count_lacking() const {
+  std::uint64_t count = 0;
+  for (std::uint64_t block = 0; block < share_.blocks; ++block) count += is_lacking(block) ? 1 : 0;
+  return count;
+}
 
 void BlockMap::set_held(const Extent& extent, Held where) {
   std::ranges::fill(std::span{held_}.subspan(extent.index, extent.blocks), where);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "datastage/sys/bits.hpp"
 #include "datastage/sys/pack.hpp"
 
 namespace datastage {
@@ -17,6 +16,13 @@ constexpr std::uint64_t most_forwarders = 256;
 /// If at most one node in this many has a block already, sending it to all is quicker than picking out the
 /// rest.
 constexpr int nodes_per_needless_copy = 32;
+
+/// The groups of receivers have no more members than this together.
+constexpr std::uint64_t most_members = 1U << 22U;
+/// The low bits of a node's tag are 1, so that those of a sum of tags count the nodes.
+constexpr std::uint64_t count_mask = (1U << 16U) - 1;
+/// Stands for the union of all groups beyond that limit.
+constexpr std::uint32_t overflow_group = 1;
 
 /// What a node says about a block that it can forward. The lane keeps the least of each field.
 struct BlockOffer {
@@ -40,9 +46,9 @@ class DemandFinder {
   /// Collective. `position` is the number of bytes of the share before the block.
   void add(std::uint64_t block, std::uint64_t position) {
     const bool is_lacking = blocks_.is_lacking(block);
-    lack_tags_.push_back(is_lacking ? digest_of(packed(lane_comm_.rank())) : 0);
+    lack_tags_.push_back(is_lacking ? (digest_of(packed(lane_comm_.rank())) & ~count_mask) + 1 : 0);
     BlockOffer& offer = offers_.emplace_back();
-    if (const Digest digest = blocks_.digest(block); !is_lacking && digest != unknown_digest) {
+    if (const Digest digest = blocks_.digest(block); blocks_.is_held(block) && digest != unknown_digest) {
       const std::uint64_t turn = position / least_forwarded_bytes % most_forwarders;
       const std::uint64_t random = digest_of(packed(turn, lane_comm_.rank())) >> 34U;
       offer = {.priority = random << 32U | lane_comm_.rank(), .digest = digest, .inverted_digest = ~digest};
@@ -51,13 +57,15 @@ class DemandFinder {
   }
 
   /// Collective.
-  [[nodiscard]] Demand finish() {
+  [[nodiscard]] Demand finish(Spread spread) {
     settle_blocks();
     find_members();
+    demand_.is_read_by_receivers = spread == Spread::split;
+    const int most_others = spread == Spread::to_all ? lane_comm_.size() / nodes_per_needless_copy : 0;
     for (Demand::OfBlock& block : demand_.blocks) {
-      if (block.receivers == Demand::nobody) continue;
+      if (block.receivers == Demand::nobody || spread == Spread::from_one) continue;
       const int others = lane_comm_.size() - demand_.groups[block.receivers].size();
-      if (others * nodes_per_needless_copy <= lane_comm_.size()) block.receivers = Demand::everyone;
+      if (others <= most_others) block.receivers = Demand::everyone;
     }
     return std::move(demand_);
   }
@@ -81,27 +89,25 @@ class DemandFinder {
     lack_tags_.clear();
   }
 
-  /// Once all numbers are taken, the last stands for the union of all further groups.
-  std::uint8_t group_named(std::uint64_t tags) {
-    constexpr std::uint8_t last = Demand::nobody - 1;
+  std::uint32_t group_named(std::uint64_t tags) {
     if (const auto known = group_of_tags_.find(tags); known != group_of_tags_.end()) return known->second;
-    if (is_member_.size() > last) return last;
+    if (members_ > most_members) return overflow_group;
+    members_ += tags & count_mask;
     is_member_.push_back(false);
-    return group_of_tags_[tags] = static_cast<std::uint8_t>(is_member_.size() - 1);
+    return group_of_tags_[tags] = static_cast<std::uint32_t>(is_member_.size() - 1);
   }
 
   void find_members() {
-    const int nodes = lane_comm_.size();
-    Bits members;
-    for (const bool is_member : is_member_) {
-      for (int node = 0; node < nodes; ++node) members.push_back(is_member && node == lane_comm_.rank());
+    std::string own_groups;
+    for (std::uint32_t group = overflow_group; group < is_member_.size(); ++group) {
+      if (is_member_[group]) pack(own_groups, group);
     }
-    lane_comm_.reduce(members.words(), Reduce::bit_or);
     demand_.groups.resize(is_member_.size());
-    for (std::size_t group = 0; group < demand_.groups.size(); ++group) {
-      for (NodeId node; node.value() < nodes; ++node) {
-        if (members[group * nodes + node.index()]) demand_.groups[group].nodes.push_back(node);
-      }
+    NodeId node;
+    for (const std::string& groups : lane_comm_.all_gather(own_groups)) {
+      for (const std::uint32_t group : values_in<std::uint32_t>(groups))
+        demand_.groups.at(group).nodes.push_back(node);
+      ++node;
     }
   }
 
@@ -109,16 +115,17 @@ class DemandFinder {
   const BlockMap& blocks_;
   std::vector<BlockOffer> offers_;
   std::vector<std::uint64_t> lack_tags_;
-  std::map<std::uint64_t, std::uint8_t> group_of_tags_;
-  std::vector<bool> is_member_{true};  ///< By group, of which the first is Demand::everyone.
+  std::map<std::uint64_t, std::uint32_t> group_of_tags_;
+  std::uint64_t members_ = 0;
+  std::vector<bool> is_member_{true, false};  ///< By group.
   Demand demand_;
 };
 
 }  // namespace
 
-Demand find_demand(Comm& lane_comm, const Share& share, const BlockMap& blocks) {
+Demand find_demand(Comm& lane_comm, const Share& share, const BlockMap& blocks, Spread spread) {
   const std::uint64_t lacking = blocks.count_lacking();
-  if (lane_comm.all(lacking == share.blocks)) return {};
+  if (spread != Spread::from_one && lane_comm.all(lacking == share.blocks)) return {};
   if (lane_comm.all(lacking == 0) &&
       lane_comm.is_same_everywhere(digest_of(std::as_bytes(blocks.digests())))) {
     return {.blocks = std::vector(share.blocks, Demand::OfBlock{.receivers = Demand::nobody})};
@@ -132,7 +139,7 @@ Demand find_demand(Comm& lane_comm, const Share& share, const BlockMap& blocks) 
       finder.add(extent.index + nth, position + nth * stride);
     position += share.bytes_of(extent).size();
   }
-  return finder.finish();
+  return finder.finish(spread);
 }
 
 }  // namespace datastage

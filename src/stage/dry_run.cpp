@@ -1,22 +1,72 @@
 #include <fmt/core.h>
 
+#include "datastage/catalog/split.hpp"
 #include "datastage/stage/listing.hpp"
 #include "datastage/stage/stage.hpp"
 #include "datastage/stage/survey.hpp"
+#include "datastage/walk/walkers.hpp"
+
+#include <algorithm>
+#include <map>
 
 namespace datastage {
+
+namespace {
+
+/// Collective over the world. Under --split, a function that gives the hosts of an entry, after " on ".
+std::function<std::string(std::uint32_t)> find_holders(Engine& engine, const Workload& workload) {
+  const std::optional<SplitOptions>& split = engine.options().split;
+  if (!split) return [](std::uint32_t /*index*/) { return ""; };
+  // Both are by the size of a group, of which there are at most two.
+  std::map<int, std::map<int, std::vector<std::string>>> hosts_of_seat;
+  std::map<int, std::vector<int>> seat_of_entry;
+  for (const NodeId node : engine.roster().active_nodes()) {
+    const Seat seat = engine.seat_of_node(node);
+    hosts_of_seat[seat.seats][seat.number].push_back(engine.everyone().host_of(node));
+  }
+  for (const auto& [seats, hosts] : hosts_of_seat) {
+    seat_of_entry[seats] =
+        deal_entries(engine.job(), *split, workload.dataset, workload.catalog.share.entries, seats);
+  }
+  return [hosts_of_seat, seat_of_entry = std::move(seat_of_entry)](std::uint32_t index) -> std::string {
+    std::vector<std::string> hosts;
+    for (const auto& [seats, by_entry] : seat_of_entry) {
+      if (by_entry[index] == every_seat) return " on every node";
+      std::ranges::copy(hosts_of_seat.at(seats).at(by_entry[index]), std::back_inserter(hosts));
+    }
+    return " on " + format_hosts(hosts);
+  };
+}
+
+/// Collective over the world.
+void print_shares(Engine& engine) {
+  const Cluster& cluster = engine.job().cluster();
+  FileCount own = engine.stats().own_files;
+  cluster.node_comm->add_up({&own.files, &own.bytes});
+  const std::string line =
+      fmt::format("SHARE {} files={} bytes={}\n", escaped(cluster.host()), own.files, own.bytes);
+  const std::string lines = concatenated(cluster.world.gather(cluster.is_leader() ? line : ""));
+  engine.job().step([&] {
+    if (cluster.world.is_root()) print(lines);
+  });
+}
+
+}  // namespace
 
 void dry_run(Engine& engine) {
   Job& job = engine.job();
   const Options& options = engine.options();
   engine.with_workload(Engine::Access::read_only, [&](Workload& workload) {
     const Catalog& catalog = workload.catalog;
+    const auto holders_of = find_holders(engine, workload);
     print_entries(job, catalog.share.entries, [&](std::uint32_t index) -> std::string {
       const Entry& entry = catalog.share.entries[index];
       if (entry.kind != Kind::file) return {};
-      return fmt::format("{} -> {} ({} bytes)\n", escaped(typed_path(workload.dataset.operands, entry)),
-                         escaped(workload.workspace.target().shown_path(entry.path())), entry.size);
+      return fmt::format("{} -> {} ({} bytes){}\n", escaped(typed_path(workload.dataset.operands, entry)),
+                         escaped(workload.workspace.target().shown_path(entry.path())), entry.size,
+                         holders_of(index));
     });
+    if (options.split) print_shares(engine);
 
     Store store{job.threads(), workload.workspace, catalog.share};
     Leftovers leftovers{job, workload, store, options.removal};

@@ -23,7 +23,7 @@ void EntryStates::mark_unfinished(std::uint32_t entry) {
 void EntryStates::mark_resumed(std::uint32_t entry) {
   ensure(is_unfinished(entry), "only an unfinished file is resumed");
   marks_[entry] |= resumed;
-  mark_rebuilt(entry);
+  if (share_.is_wanted(entry)) mark_rebuilt(entry);
 }
 
 void EntryStates::mark_relinked(std::uint32_t entry) {

@@ -27,7 +27,8 @@ bool FinalAttributes::any_entry(const std::function<bool(std::uint32_t)>& holds)
 }
 
 bool FinalAttributes::is_existing_directory(std::uint32_t index) const {
-  return store_.entries()[index].kind == Kind::directory && !store_.states.is_rebuilt(index);
+  return store_.entries()[index].kind == Kind::directory && store_.share().is_wanted(index) &&
+         !store_.states.is_rebuilt(index);
 }
 
 void FinalAttributes::narrow_directories() const {

@@ -8,14 +8,15 @@ namespace datastage {
 namespace {
 
 std::string_view why_absent(const Leftover& leftover) {
+  if (leftover.absence == Absence::dealt_away) return "which --split gives to another node";
   return leftover.absence == Absence::dropped ? "which the source has dropped"
                                               : "which this run does not stage";
 }
 
 }  // namespace
 
-void Leftovers::add_candidate(const Row& row, std::string_view path) {
-  leftovers_.push_back({row, std::string{path}});
+void Leftovers::add_candidate(const Row& row, std::string_view path, bool is_dealt_away) {
+  leftovers_.push_back({row, std::string{path}, {}, is_dealt_away ? Absence::dealt_away : Absence::left_out});
 }
 
 void Leftovers::check_candidates() {
@@ -50,7 +51,8 @@ void Leftovers::decide(FileCount still_staged) {
         leftover.is_overwritten ? Fate::remove : fate_of(leftover.absence, removal_, job_.launched_nodes());
     if (leftover.row.kind != Kind::file) continue;
     tree.add(leftover.row.size);
-    if (removal_ == Removal::by_rule && leftover.is_to_be_removed()) doomed_by_rule.add(leftover.row.size);
+    const bool is_lost = leftover.is_to_be_removed() && leftover.absence != Absence::dealt_away;
+    if (removal_ == Removal::by_rule && is_lost) doomed_by_rule.add(leftover.row.size);
   }
   Comm& node_comm = *cluster.node_comm;
   node_comm.add_up({&tree.files, &tree.bytes, &doomed_by_rule.files, &doomed_by_rule.bytes});

@@ -25,6 +25,19 @@ void create_entries(const Store& store, const PartialTree& partial,
   store.for_each_owned(create, 1024);
 }
 
+/// For the node that has the original, which writes nothing.
+class OriginalIo final : public SourceIo {
+ public:
+  using SourceIo::SourceIo;
+  void write(const Chunk& /*chunk*/, Extents /*extents*/, std::span<std::byte> /*slot*/,
+             NodeId /*reader*/) override {}
+};
+
+Spread spread_of(const Options& options) {
+  if (options.from) return Spread::from_one;
+  return options.split ? Spread::split : Spread::to_all;
+}
+
 void leave_out(Demand& demand, const Share& share, const std::vector<bool>& is_left_out) {
   for (const Extent& extent : share.extents) {
     if (!is_left_out[extent.entry]) continue;
@@ -94,19 +107,26 @@ void Mover::forget_entries() {
   remove_together(job_, partial_->directory(), state_name::tree);
 }
 
-PartialTree& Mover::begin(bool sync_each_file) {
-  if (has_begun()) return *partial_;
+PartialTree* Mover::begin(bool sync_each_file) {
+  if (has_begun()) return &*partial_;
   const Workspace& workspace = engine_.workspace();
-  job_.step_on_leaders([&] { workspace.begin(); });
-  job_.step([&] { partial_.emplace(workspace, job_.cluster().lane.index(), sync_each_file); });
-  return *partial_;
+  const bool is_original = workspace.target().is_original;
+  job_.step_on_leaders([&] {
+    if (!is_original) workspace.begin();
+  });
+  job_.step([&] {
+    if (!is_original) partial_.emplace(workspace, job_.cluster().lane.index(), sync_each_file);
+  });
+  return partial_ ? &*partial_ : nullptr;
 }
 
 void Mover::start_pipeline() {
   if (exchange_.pool.empty()) exchange_.allocate();
   const Pipeline::Settings settings{
       .nodes_with_source = std::min(job_.cluster().nodes_with_source, exchange_.comm->size()),
-      .spare_nodes = engine_.roster().spare_nodes()};
+      .spare_nodes = engine_.roster().spare_nodes(),
+      .part_per_node =
+          engine_.options().split ? 1.0 / engine_.seat_of_node(engine_.everyone().node).seats : 1};
   pipeline_.emplace(job_, exchange_, settings, engine_.stats().waits);
 }
 
@@ -125,7 +145,8 @@ void Mover::end_pipeline() {
 
 void Mover::run_pass(const Store& store, const std::shared_ptr<ChunkIo>& io,
                      const std::vector<bool>& is_left_out) {
-  Demand demand = find_demand(*job_.cluster().lane_comm, store.share(), store.blocks);
+  Demand demand =
+      find_demand(*job_.cluster().lane_comm, store.share(), store.blocks, spread_of(engine_.options()));
   std::shared_ptr<ReadList> list;
   job_.step([&] {
     leave_out(demand, store.share(), is_left_out);
@@ -139,11 +160,14 @@ void Mover::run_pass(const Store& store, const std::shared_ptr<ChunkIo>& io,
 void Mover::finish(Store& store) {
   const Cluster& cluster = job_.cluster();
   SourceReader& source = engine_.source_reader();
-  const auto io = std::make_shared<FileIo>(job_, source, store, *partial_, engine_.stats().counts);
+  ByteCounts& counts = engine_.stats().counts;
+  const auto files = partial_ ? std::make_shared<FileIo>(job_, source, store, *partial_, counts) : nullptr;
+  std::shared_ptr<ChunkIo> io = files;
+  if (!io) io = std::make_shared<OriginalIo>(job_, source, store.share(), store.workspace().target(), counts);
   std::vector<bool> is_early(store.entries().size());
   job_.step([&] {
     if (early_files_) is_early = early_files_->find_among(store.entries());
-    create_entries(store, *partial_, [&](std::uint32_t index) { return !is_early[index]; });
+    if (partial_) create_entries(store, *partial_, [&](std::uint32_t index) { return !is_early[index]; });
   });
 
   // An early file that could not be read takes another pass, as does a copy that proves bad on being read.
@@ -156,7 +180,7 @@ void Mover::finish(Store& store) {
         create_entries(store, *partial_,
                        [&](std::uint32_t index) { return is_early[index] && !store.found[index].is_made; });
       }
-      io->fill_from_old_copies();
+      if (files) files->fill_from_old_copies();
       source.check_lagging_times(job_.threads());
     });
     early_files_.reset();

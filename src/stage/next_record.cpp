@@ -31,13 +31,8 @@ class BlockWriter {
 
 }  // namespace
 
-NextRecord::NextRecord(const Cluster& cluster, const Workload& workload, const Store& store,
-                       const PartialTree& partial)
-    : cluster_{cluster},
-      workload_{workload},
-      store_{store},
-      partial_{partial},
-      contents_(store.entries().size()) {
+NextRecord::NextRecord(const Cluster& cluster, const Workload& workload, const Store& store)
+    : cluster_{cluster}, workload_{workload}, store_{store}, contents_(store.entries().size()) {
   const Share& share = store.share();
   std::vector<std::atomic<std::uint8_t>> lacks_digests(share.entries.size());
   for (const Extent& extent : share.extents) {
@@ -57,7 +52,7 @@ NextRecord::NextRecord(const Cluster& cluster, const Workload& workload, const S
 
   for (std::uint32_t index = 0; index < share.entries.owned(); ++index) {
     has_pending_ |= is_pending(index);
-    if (lacks_digests[index] == 0) continue;
+    if (lacks_digests[index] == 0 || !share.is_wanted(index)) continue;
     ensure(store.states.is_proven(index), "only a proven file lacks digests");
     contents_[index] = store.found[index].content;
   }
@@ -89,9 +84,9 @@ Row NextRecord::row_of(std::uint32_t index) const {
       .flags = static_cast<std::uint8_t>((is_written ? Row::written : 0) | (is_merged ? Row::merged : 0))};
 }
 
-void NextRecord::write_pending() const {
+void NextRecord::write_pending(const PartialTree& partial) const {
   if (!has_pending_) return;
-  const File directory = open_directory(partial_.directory(), state_name::pending);
+  const File directory = open_directory(partial.directory(), state_name::pending);
   RowWriter rows{directory, cluster_.lane.index(), static_cast<std::size_t>(cluster_.lanes)};
   for (std::uint32_t index = 0; index < store_.entries().owned(); ++index) {
     if (!is_pending(index)) continue;
@@ -111,11 +106,13 @@ void NextRecord::write_pending() const {
   blocks.flush();
 }
 
-void NextRecord::write_final(const History& history, const Leftovers& leftovers) const {
+void NextRecord::write_final(const PartialTree& partial, const History& history,
+                             const Leftovers& leftovers) const {
   if (!cluster_.has_lane()) return;
-  const File directory = open_directory(partial_.directory(), state_name::record);
+  const File directory = open_directory(partial.directory(), state_name::record);
   RowWriter rows{directory, cluster_.lane.index(), static_cast<std::size_t>(cluster_.lanes)};
   for (std::uint32_t index = 0; index < store_.entries().owned(); ++index) {
+    if (!store_.share().is_wanted(index)) continue;
     Row row = row_of(index);
     row.stamp = store_.found[index].stamp;
     row.mode = store_.found[index].mode;
@@ -129,7 +126,9 @@ void NextRecord::write_final(const History& history, const Leftovers& leftovers)
   rows.close();
 
   BlockWriter blocks{directory, cluster_.lane.index()};
-  for (const Extent& extent : store_.share().extents) blocks.add(store_.blocks, extent);
+  for (const Extent& extent : store_.share().extents) {
+    if (store_.share().is_wanted(extent.entry)) blocks.add(store_.blocks, extent);
+  }
   // A later run may stage a leftover again, and can forward it only with its digests.
   std::unordered_set<Digest> copied;
   const auto copy_if_kept = [&](const BlockDigest& block) {

@@ -30,6 +30,15 @@ void complete_files(Store& store, const PartialTree& partial) {
   store.for_each_owned(complete, 1024);
 }
 
+/// Removes the files that were taken over from an earlier run only to be forwarded.
+void drop_unwanted_files(const Store& store, const PartialTree& partial) {
+  const auto drop = [&](std::uint32_t index, TreeCursor& /*published*/) {
+    if (store.share().is_wanted(index) || !store.states.is_resumed(index)) return;
+    remove_entry(partial.place_of(store.entries()[index]), Kind::file);
+  };
+  store.for_each_owned(drop, 1024);
+}
+
 /// The pending record must tell this run's entries from any that the user puts in their place.
 void stamp_rebuilt(Store& store, const PartialTree& partial) {
   const auto stamp = [&](std::uint32_t index, TreeCursor& /*published*/) {
@@ -92,46 +101,60 @@ void wait_for_file_clock(const timespec& stamped) {
 
 }  // namespace
 
-void publish(Engine& engine, Workload& workload, Store& store, const PartialTree& partial,
+void publish(Engine& engine, Workload& workload, Store& store, const PartialTree* partial,
              const History& history, Leftovers& leftovers) {
   Job& job = engine.job();
   Workspace& workspace = workload.workspace;
-  const NextRecord record{job.cluster(), workload, store, partial};
-  job.step([&] {
-    complete_files(store, partial);
-    stamp_rebuilt(store, partial);
-    record.write_pending();
+  const NextRecord record{job.cluster(), workload, store};
+  const auto step = [&](const std::function<void()>& work) {
+    job.step([&] {
+      if (partial != nullptr) work();
+    });
+  };
+  const auto step_on_leaders = [&](const std::function<void()>& work) {
+    step([&] {
+      if (job.cluster().is_leader()) work();
+    });
+  };
+  step([&] {
+    drop_unwanted_files(store, *partial);
+    complete_files(store, *partial);
+    stamp_rebuilt(store, *partial);
+    record.write_pending(*partial);
   });
-  job.step_on_leaders([&] {
-    if (record.has_pending()) partial.sync();
+  step_on_leaders([&] {
+    if (record.has_pending()) partial->sync();
   });
 
   // Every node has every byte on its disk.
-  job.step_on_leaders([&] {
+  step_on_leaders([&] {
     if (record.has_pending()) workspace.install(state_name::pending);
-    note_copy_of(workspace, partial);
+    note_copy_of(workspace, *partial);
   });
   FinalAttributes attributes{job, store, engine.options().mode};
   attributes.narrow_directories();
-  job.step([&] { rename_entries(store, partial, leftovers.obstacles(), job.cluster().lane); });
+  step([&] { rename_entries(store, *partial, leftovers.obstacles(), job.cluster().lane); });
   leftovers.remove(true);
   attributes.settle_widening();
-  job.step([&] {
+  step([&] {
     attributes.apply();
-    record.write_final(history, leftovers);
+    record.write_final(*partial, history, leftovers);
   });
   attributes.close_directories();
 
   timespec stamped{};
   clock_gettime(CLOCK_REALTIME_COARSE, &stamped);
   bool has_tree = false;
-  job.step_on_leaders([&] {
+  step_on_leaders([&] {
     workspace.install(state_name::record);
-    has_tree = partial.directory().status_of(state_name::tree).has_value();
+    has_tree = partial->directory().status_of(state_name::tree).has_value();
   });
   // The partial tree keeps the parents of all that was renamed, and the directories that gave way.
-  if (job.cluster().world.any(has_tree)) remove_together(job, partial.directory(), state_name::tree);
-  job.step_on_leaders([&] {
+  const File nothing;
+  if (job.cluster().world.any(has_tree)) {
+    remove_together(job, partial != nullptr ? partial->directory() : nothing, state_name::tree);
+  }
+  step_on_leaders([&] {
     workspace.clean_up();
     wait_for_file_clock(stamped);
   });

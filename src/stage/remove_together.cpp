@@ -42,7 +42,9 @@ std::vector<std::string> deal_subtrees(const Place& top, int lanes) {
 void remove_together(Job& job, const File& parent, const std::string& name) {
   Comm& node_comm = *job.cluster().node_comm;
   std::vector<std::string> by_lane(node_comm.size());
-  job.step_on_leaders([&] { by_lane = deal_subtrees({parent, name}, node_comm.size()); });
+  job.step_on_leaders([&] {
+    if (parent) by_lane = deal_subtrees({parent, name}, node_comm.size());
+  });
   const std::vector<std::string> mine{node_comm.scatter(std::move(by_lane))};
   job.step([&] {
     const std::vector<std::string_view> paths = unpack_texts(mine);
@@ -55,7 +57,9 @@ void remove_together(Job& job, const File& parent, const std::string& name) {
                              }
                            });
   });
-  job.step_on_leaders([&] { remove_tree(parent, name); });
+  job.step_on_leaders([&] {
+    if (parent) remove_tree(parent, name);
+  });
 }
 
 }  // namespace datastage

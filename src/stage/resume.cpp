@@ -21,7 +21,7 @@ void journal_held_blocks(const Store& store, PartialTree& partial) {
   for (const Extent& extent : store.share().extents) {
     if (store.states.is_proven(extent.entry)) continue;
     for (std::uint32_t nth = 0; nth < extent.blocks; ++nth) {
-      if (!store.blocks.is_lacking(extent.index + nth)) held.push_back(store.blocks.for_log(extent, nth));
+      if (store.blocks.is_held(extent.index + nth)) held.push_back(store.blocks.for_log(extent, nth));
     }
   }
   partial.journal().append(held);
@@ -29,18 +29,19 @@ void journal_held_blocks(const Store& store, PartialTree& partial) {
 
 }  // namespace
 
-void resume_earlier_runs(Job& job, const Store& store, const History& history, PartialTree& partial,
+void resume_earlier_runs(Job& job, const Store& store, const History& history, PartialTree* partial,
                          std::uint64_t total_bytes) {
   if (!job.cluster().world.any(history.has_unfinished_runs())) return;
-  const auto is_held = [&](std::uint64_t block) { return !store.blocks.is_lacking(block); };
+  const auto is_held = [&](std::uint64_t block) { return store.blocks.is_held(block); };
   if (const std::uint64_t bytes = store.blocks.bytes_on_any_node(job.cluster(), is_held); bytes > 0) {
     job.inform(fmt::format("datastage: resuming: {} of {} ({}%) is already there", format_size(bytes),
                            format_size(total_bytes), 100 * bytes / total_bytes));
   }
   // The old journals go only once this run's own has all that is still of use in them.
   job.step([&] {
-    adopt_resumed_files(store, history, partial);
-    journal_held_blocks(store, partial);
+    if (partial == nullptr) return;
+    adopt_resumed_files(store, history, *partial);
+    journal_held_blocks(store, *partial);
   });
   remove_together(job, store.workspace().state(), state_name::salvage);
 }

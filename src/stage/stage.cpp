@@ -40,6 +40,14 @@ void print_staged(Job& job, const Store& store) {
   });
 }
 
+/// They have been removed, and so cannot be forwarded.
+void forget_unwanted_files(Store& store) {
+  for (const Extent& extent : store.share().extents) {
+    const bool is_gone = !store.share().is_wanted(extent.entry) && store.states.is_proven(extent.entry);
+    if (is_gone) store.blocks.set_held(extent, Held::nowhere);
+  }
+}
+
 void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Mover& mover) {
   Job& job = engine.job();
   const Cluster& cluster = job.cluster();
@@ -58,9 +66,10 @@ void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Move
       check_room(job, store, leftovers.removable_early(), buffer_bytes, mover.room_at_start());
 
   // No node refuses the run, so from here on it may change what is there.
-  PartialTree& partial = mover.begin(may_write_few_files(*cluster.node_comm, store));
+  PartialTree* const partial = mover.begin(may_write_few_files(*cluster.node_comm, store));
   resume_earlier_runs(job, store, history, partial, catalog.bytes);
   if (options.removal == Removal::all) leftovers.remove(must_remove_first);
+  if (must_remove_first) forget_unwanted_files(store);
 
   job.clock().enter(PhaseId::move);
   mover.finish(store);

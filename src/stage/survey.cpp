@@ -8,7 +8,7 @@ History survey(Job& job, const Options& options, const Dataset& dataset, Store& 
   job.clock().enter(PhaseId::survey);
   History history;
   job.step([&] {
-    if (cluster.has_lane())
+    if (cluster.has_lane() && !store.workspace().target().is_original)
       history = History(store.workspace(), dataset.operands, cluster.lane.index(), cluster.lanes, partial);
   });
   survey_entries(job, options, dataset, history, store, leftovers);

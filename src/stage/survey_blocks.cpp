@@ -49,7 +49,7 @@ bool find_blocks(Store& store, const Extent& extent, TreeCursor& tree, Held ther
   BlockMap& blocks = store.blocks;
   bool has_found_any = false;
   const auto is_sought = [&](std::uint64_t block) {
-    return blocks.is_lacking(block) && blocks.digest(block) != unknown_digest;
+    return !blocks.is_held(block) && blocks.digest(block) != unknown_digest;
   };
   const auto compare = [&](std::uint64_t block, Digest digest) {
     threads.check_cancelled();

@@ -17,7 +17,7 @@ std::uint32_t outline_of(Kind kind, std::uint64_t size, std::int64_t mtime_secon
 void refuse_entry_named_as_state(const Store& store) {
   const Target& target = store.workspace().target();
   const auto inside = below(target.path, target.state);
-  if (!inside || !store.entries().find(*inside)) return;
+  if (target.is_original || !inside || !store.entries().find(*inside)) return;
   throw Error{Exit::usage, fmt::format("the source has an entry where datastage keeps its records, {}; "
                                        "leave it out with --exclude",
                                        quote(target.state))};
@@ -25,14 +25,21 @@ void refuse_entry_named_as_state(const Store& store) {
 
 class EntrySurvey {
  public:
-  EntrySurvey(const Dataset& dataset, const History& history, Store& store, bool force, bool sees_source)
-      : dataset_{dataset}, history_{history}, store_{store}, force_{force}, sees_source_{sees_source} {
+  EntrySurvey(const Dataset& dataset, const History& history, Store& store, Leftovers& leftovers, bool force,
+              bool sees_source)
+      : dataset_{dataset},
+        history_{history},
+        store_{store},
+        leftovers_{leftovers},
+        force_{force},
+        sees_source_{sees_source} {
     for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
       if (entries_.first_name(index) != index) further_names_.emplace(entries_.first_name(index), index);
     }
   }
 
   void look_at(std::uint32_t index, TreeCursor& published) {
+    if (!store_.share().is_wanted(index)) return;
     const Entry& entry = entries_[index];
     EntryMatch copy = compare_entry(entries_, index, published);
     FoundCopy& found = store_.found[index];
@@ -61,6 +68,10 @@ class EntrySurvey {
     const auto index = entries_.find(path);
     if (!index) return false;
     const std::lock_guard lock{mutex_};
+    if (!store_.share().is_wanted(*index)) {
+      learn_of_unwanted(*index, row);
+      return true;
+    }
     FoundCopy& found = store_.found[*index];
     if (found.is_in_the_way_of(entries_[*index])) return false;
     if (!found.is_recorded && row.kind == Kind::file) recorded.add(row.size);
@@ -82,6 +93,11 @@ class EntrySurvey {
   }
 
   void judge(std::uint32_t index, TreeCursor& published) {
+    if (!store_.share().is_wanted(index)) {
+      if (!force_ && entries_.has_content(index) && has_unfinished_file(index))
+        store_.states.mark_unfinished(index);
+      return;
+    }
     const Entry& entry = entries_[index];
     const FoundCopy& found = store_.found[index];
     const bool force = force_ && entry.kind != Kind::directory;
@@ -104,6 +120,15 @@ class EntrySurvey {
   FileCount recorded;  ///< The files that an earlier run staged, and this one stages too.
 
  private:
+  /// The file is to go, but can be forwarded first. Its blocks are checked then.
+  void learn_of_unwanted(std::uint32_t index, const Row& row) {
+    const Entry& entry = entries_[index];
+    if (row.has(Row::written)) leftovers_.add_candidate(row, entry.path(), true);
+    if (force_ || !entries_.has_content(index) || !entry.version.proves_equal_to(row.version)) return;
+    store_.states.mark_proven(index);
+    store_.states.mark_comparable(index);
+  }
+
   void refuse_harmful(const Entry& entry, const Status& status) const {
     if (status.kind == Kind::directory && !is_trusted_owner(status.owner) && !entry.path().empty()) {
       throw Error{Exit::usage, fmt::format("{} belongs to another user, who could read or change the copy",
@@ -141,6 +166,7 @@ class EntrySurvey {
   const Dataset& dataset_;
   const History& history_;
   Store& store_;
+  Leftovers& leftovers_;
   const bool force_;
   const bool sees_source_;  ///< As a mounted file system.
   const Manifest& entries_ = store_.entries();
@@ -159,8 +185,8 @@ std::pair<Row, std::string_view> unpack_row(std::string_view bytes) {
 void survey_entries(Job& job, const Options& options, const Dataset& dataset, const History& history,
                     Store& store, Leftovers& leftovers) {
   Comm& node_comm = *job.cluster().node_comm;
-  EntrySurvey survey{dataset, history, store, options.force,
-                     dataset.source->is_mounted() && job.cluster().has_source()};
+  EntrySurvey survey{dataset,   history,       store,
+                     leftovers, options.force, dataset.source->is_mounted() && job.cluster().has_source()};
   // Unless the number of lanes has changed, each finds its own entries in its own part of the record.
   Questions other_rows{node_comm};
   bool intact = true;
@@ -184,7 +210,7 @@ void survey_entries(Job& job, const Options& options, const Dataset& dataset, co
   other_rows.ask(job, is_mine, [&](std::string_view question, bool is_staged) {
     const auto [row, path] = unpack_row(question);
     if (!is_staged && std::cmp_equal(digest_of(path) % node_comm.size(), node_comm.rank())) {
-      leftovers.add_candidate(row, path);
+      leftovers.add_candidate(row, path, false);
     }
   });
 

@@ -48,6 +48,7 @@ bool check_room(Job& job, const Store& store, Room removable, std::uint64_t buff
   node_comm.add_up({&needed.bytes, &needed.inodes, &removable.bytes, &removable.inodes, &buffer_bytes});
   bool takes_removable = false;
   job.step_on_leaders([&] {
+    if (store.workspace().target().is_original) return;
     if (at_start) return at_start->require(store.workspace().target().shown, needed, buffer_bytes);
     takes_removable = require_room_on_node(store.workspace(), needed, removable, buffer_bytes);
   });

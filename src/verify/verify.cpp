@@ -96,6 +96,7 @@ class Verifier {
   }
 
   void check_entry(std::uint32_t index, TreeCursor& published) {
+    if (!copy_.share().is_wanted(index)) return;
     const Entry& entry = copy_.entries()[index];
     try {
       const EntryMatch match = compare_entry(copy_.entries(), index, published);

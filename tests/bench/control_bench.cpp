@@ -61,7 +61,8 @@ void run_control_plane(Engine& engine, Workload& workload) {
     store.blocks.learn_digest(block, block + 1);
     store.blocks.set_held(block, Held::published);
   }
-  ensure(find_demand(*cluster.lane_comm, share, store.blocks).groups.size() <= 2, "the cold nodes are alike");
+  ensure(find_demand(*cluster.lane_comm, share, store.blocks, Spread::to_all).groups.size() <= 3,
+         "the cold nodes are alike");
   Exchange& exchange = engine.connect_lane();
   exchange.fit(share.blocks);
   exchange.allocate();

@@ -86,7 +86,7 @@ Demand random_demand(ScheduleDice& dice, const Share& share, int nodes) {
   for (const Extent& extent : share.extents) {
     for (std::uint64_t left = extent.blocks, run = 0; left > 0; left -= run) {
       run = share.entries[extent.entry].is_small() ? left : dice.scale(left);
-      const std::array<std::uint8_t, 3> receivers{Demand::everyone, Demand::nobody, 1};
+      const std::array<std::uint32_t, 3> receivers{Demand::everyone, Demand::nobody, 1};
       Demand::OfBlock wanted{.receivers = receivers[dice.below(3)]};
       if (dice.below(2) == 0) wanted.forwarder = NodeId{static_cast<int>(dice.below(nodes))};
       demand.blocks.insert(demand.blocks.end(), run, wanted);

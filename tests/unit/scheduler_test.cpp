@@ -57,7 +57,7 @@ std::vector<Notice> verdict_on(const std::function<void(NodeId, NodeRates&)>& de
     readers[node].rates = {.source = 20e6, .disk = 500e6, .link = 100e6};
     describe(node, readers[node].rates);
   }
-  SlowNodes slow_nodes{spares};
+  SlowNodes slow_nodes{spares, 1};
   std::vector<Notice> notices;
   for (int tenths = 1; tenths < 50; ++tenths) {
     const double seconds = tenths / 10.0;

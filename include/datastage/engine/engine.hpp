@@ -56,6 +56,9 @@ class Engine {
   [[nodiscard]] RunStats& stats() { return stats_; }
   [[nodiscard]] const Roster& roster() const { return roster_; }
 
+  /// Under --split, the place of one of everyone's nodes among those that take part.
+  [[nodiscard]] Seat seat_of_node(NodeId node) const;
+
   /// Collective over the world. This rank's lane, with the backend that the options ask for.
   [[nodiscard]] Exchange& connect_lane();
   /// Collective over the peers. Without a `transport`, it uses MPI.
@@ -82,7 +85,9 @@ class Engine {
   [[nodiscard]] bool decide_on_recovery(const Outcome& outcome);
   void gather_node_notes();
   [[nodiscard]] Outcome final_outcome(Outcome outcome) const;
+  void find_readers();
   void open_destination(Access access);
+  void choose_own_entries(Share& share);
 
   const Cluster& everyone_;
   Supervisor& supervisor_;

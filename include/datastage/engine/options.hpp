@@ -4,6 +4,7 @@
 
 #include "datastage/engine/roster.hpp"
 #include "datastage/job/job.hpp"
+#include "datastage/rules/deal.hpp"
 #include "datastage/rules/destination.hpp"
 #include "datastage/rules/leftovers.hpp"
 #include "datastage/rules/mode_change.hpp"
@@ -36,6 +37,8 @@ struct Options {
   Removal removal = Removal::by_rule;
   std::optional<ModeChange> mode;
   std::string typed_mode;
+  std::optional<std::string> from;
+  std::optional<SplitOptions> split;
   std::uint64_t read_bytes = 8_MiB;
   std::uint64_t memory_bytes = 512_MiB;
   std::uint64_t network_bytes = 0;

@@ -19,6 +19,7 @@ class Pipeline final : public Driver {
   struct Settings {
     int nodes_with_source = 1;  ///< The first ones of the exchange.
     int spare_nodes = 0;        ///< How many may be dropped for being slow.
+    double part_per_node = 1;   ///< Of the bytes, what one node receives and writes.
   };
 
   Pipeline(Job& job, Exchange& exchange, const Settings& settings, Waits& waits);
@@ -64,7 +65,7 @@ class Pipeline final : public Driver {
   Transfers transfers_{job_, exchange_, pool_, orders_};
   // On the first node:
   std::optional<Scheduler> scheduler_;
-  SlowNodes slow_nodes_{settings_.spare_nodes};
+  SlowNodes slow_nodes_{settings_.spare_nodes, settings_.part_per_node};
 
   const Clock::time_point started_ = Clock::now();
   Clock::time_point polled_ = started_;

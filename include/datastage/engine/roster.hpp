@@ -27,6 +27,7 @@ class Roster {
   /// confined to some nodes, and enough others are left.
   [[nodiscard]] bool recover_from(const Outcome& outcome);
   void note_without_source(NodeId node, const std::string& why);
+  void note_only_source(NodeId origin);
   void note_bad(NodeId node);
 
   /// The nodes that take part, those that can read the source first.

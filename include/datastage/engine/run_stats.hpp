@@ -5,6 +5,7 @@
 #include <string>
 
 #include "datastage/model/timing.hpp"
+#include "datastage/rules/leftovers.hpp"
 
 namespace datastage {
 
@@ -24,6 +25,7 @@ struct RunStats {
   std::uint64_t moved_bytes = 0;  ///< Needed by some node.
 
   // This rank's:
+  FileCount own_files;  ///< Of its lane, those that its node is to hold.
   ByteCounts counts;
   Waits waits;
 };

@@ -20,7 +20,7 @@ struct Extent {
   [[nodiscard]] Range in_file() const { return {first_block, first_block + blocks}; }
 };
 
-/// One lane's part of the dataset. It is the same on every node.
+/// One lane's part of the dataset. It is the same on every node, but for `is_elsewhere`.
 struct Share {
   Manifest entries;
   std::vector<Extent> extents;  ///< What the lane carries.
@@ -28,6 +28,14 @@ struct Share {
   /// The large files, which any lane may carry parts of, in an order common to all lanes.
   std::vector<std::uint32_t> striped;
 
+  /// By entry, or empty. Under --split each node holds only some files,
+  /// and under --from the node that has the original at DEST writes none.
+  std::vector<bool> is_elsewhere;
+
+  /// Whether this node is to have a copy of the entry.
+  [[nodiscard]] bool is_wanted(std::size_t entry) const {
+    return is_elsewhere.empty() || !is_elsewhere[entry];
+  }
   [[nodiscard]] Range bytes_of(const Extent& extent) const {
     return entries[extent.entry].bytes_of(extent.in_file());
   }

@@ -40,6 +40,8 @@ struct NodeReport {
   std::uint64_t peak_memory_bytes = 0;
   std::uint64_t source_bytes = 0;
   std::uint64_t written_bytes = 0;
+  std::uint64_t share_files = 0;
+  std::uint64_t share_bytes = 0;
   Waits waits;
   std::vector<NicReport> nics;
   std::vector<RankReport> ranks;  ///< The file has them under `bindings`, once for all nodes that are alike.

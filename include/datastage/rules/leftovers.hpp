@@ -16,6 +16,7 @@ enum class Absence : std::uint8_t {
   other_source,  ///< It belongs to the copy of another source, whose place this one takes.
   merged,        ///< It came from another source, beside this run's operands or through "SOURCE/.".
   left_out,      ///< The source still has it, but a filter leaves it out.
+  dealt_away,    ///< --split gives it to other nodes.
 };
 
 enum class Fate : std::uint8_t { keep, remove, refuse };
@@ -25,7 +26,7 @@ enum class Fate : std::uint8_t { keep, remove, refuse };
   // On one node datastage is used like cp, and DEST may hold the only copy.
   if (removal == Removal::none || nodes == 1) return Fate::keep;
   // Nodes that had a copy must end up like those that had none.
-  if (absence == Absence::dropped) return Fate::remove;
+  if (absence == Absence::dropped || absence == Absence::dealt_away) return Fate::remove;
   return absence == Absence::other_source ? Fate::refuse : Fate::keep;
 }
 

@@ -11,8 +11,8 @@
 
 namespace datastage {
 
-/// Throws Error with Exit::usage for an --exclude that would mean something else to rsync.
-void check_glob(std::string_view glob);
+/// Throws Error with Exit::usage for a glob that would mean something else to rsync.
+void check_glob(std::string_view option, std::string_view glob);
 
 /// What --exclude and --files-from leave of an operand. Paths are below it: "/a/b", or "" for itself.
 /// A path is *covered* if it or an ancestor is listed. Without a list, every path is covered.

@@ -21,6 +21,9 @@ class Backlog {
 
   // These return an order without an id, or nothing if no such extents are left.
   [[nodiscard]] std::optional<Order> take_forwarded(NodeId reader, std::uint64_t target_bytes);
+  /// Takes what only `receiver` and a few others need.
+  [[nodiscard]] std::optional<Order> take_needed_by(NodeId receiver, NodeId reader,
+                                                    std::uint64_t target_bytes);
   /// Takes what the reader has looked up itself, or else what anyone can read, or else what another has.
   [[nodiscard]] std::optional<Order> take_from_source(NodeId reader, std::uint64_t target_bytes);
 
@@ -63,6 +66,7 @@ class Backlog {
   std::uint32_t retired_ = 0;
   std::map<NodeId, Cursors> forwarded_by_;
   std::map<NodeId, Cursors> found_by_;
+  std::map<NodeId, Cursors> needed_by_;  ///< The receivers of a queue share its cursor.
   Cursors for_anyone_;
   Cursors found_by_any_;  ///< The same cursors as `found_by_` has.
   std::uint64_t total_bytes_ = 0;

@@ -12,17 +12,18 @@ namespace datastage {
 /// Who lacks each block of a share, and who can forward it.
 struct Demand {
   /// Stands for all nodes.
-  static constexpr std::uint8_t everyone = 0;
-  static constexpr std::uint8_t nobody = UINT8_MAX;
+  static constexpr std::uint32_t everyone = 0;
+  static constexpr std::uint32_t nobody = UINT32_MAX;
 
   struct OfBlock {
-    std::optional<NodeId> forwarder;    ///< Without one, the block comes from the source.
-    std::uint8_t receivers = everyone;  ///< One of those two, or an index into `groups`.
+    std::optional<NodeId> forwarder;     ///< Without one, the block comes from the source.
+    std::uint32_t receivers = everyone;  ///< One of those two, or an index into `groups`.
     bool operator==(const OfBlock&) const = default;
   };
 
-  std::vector<OfBlock> blocks;       ///< Empty if everyone needs all blocks from the source.
-  std::vector<NodeGroup> groups{1};  ///< The first is not used.
+  std::vector<OfBlock> blocks;        ///< Empty if everyone needs all blocks from the source.
+  std::vector<NodeGroup> groups{1};   ///< The first is not used.
+  bool is_read_by_receivers = false;  ///< What only some nodes need from the source, one of them reads.
 };
 
 /// The extents that a lane has to move, sorted into queues by who can read them and who needs them. It is the
@@ -40,8 +41,9 @@ class ReadList {
     /// The node that reads these best, having looked them up, or the one that is to forward them.
     std::optional<NodeId> reader;
     bool is_forwarded = false;
-    std::uint8_t receivers = Demand::everyone;
-    std::deque<QueuedExtent> extents;
+    std::uint32_t receivers = Demand::everyone;
+    bool is_read_by_receivers = false;
+    std::vector<QueuedExtent> extents;
   };
 
   /// `share` must outlive the list. If `is_optional`, what cannot be read is left out without complaint.

@@ -63,6 +63,9 @@ class Scheduler {
   void deal();
   /// Deals at most one chunk to each node. Returns whether it dealt any.
   bool deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead, const Readers::Capacity& capacity);
+  /// A node reads what it needs itself first, and last what those need that read badly or not at all.
+  [[nodiscard]] std::optional<Order> take_for(NodeId reader, std::uint64_t bytes,
+                                              std::vector<NodeId>& weak_readers);
   /// Less than `chunk_bytes`, or 0, if the node would fall behind the others.
   [[nodiscard]] std::uint64_t bytes_for(NodeId node, std::uint64_t chunk_bytes, std::uint64_t lane_bytes,
                                         const Readers::Capacity& capacity) const;

@@ -14,8 +14,8 @@ namespace datastage {
 /// less than half of what its readers could deliver, each node therefore times a message to the next.
 class SlowNodes {
  public:
-  /// It drops no more nodes than there are `spares`.
-  explicit SlowNodes(int spares) : spares_{spares} {}
+  /// It drops no more nodes than there are `spares`. Each node receives that part of the lane's bytes.
+  SlowNodes(int spares, double part_per_node) : spares_{spares}, part_per_node_{part_per_node} {}
 
   struct Progress {
     Seconds elapsed{};
@@ -31,6 +31,7 @@ class SlowNodes {
                                                   double rate) const;
 
   int spares_;
+  double part_per_node_;
   Progress checked_;            ///< At the last check.
   Progress window_start_;       ///< The lane's rate is measured from here,
   Progress next_window_start_;  ///< and later from here.

@@ -19,6 +19,8 @@ struct Target {
   /// If DEST became the copy only because no directory was there, the names of its SOURCE, each ended by NUL.
   /// A later run must know.
   std::string copy_of;
+  /// Under --from, this is SOURCE itself. Nothing is written on this node, not even a state directory.
+  bool is_original = false;
 
   [[nodiscard]] std::string shown_path(std::string_view staged) const { return extended(shown, staged); }
 };

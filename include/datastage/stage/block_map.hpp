@@ -16,11 +16,12 @@ enum class Held : std::uint8_t { nowhere, published, partial };
 /// Threads may share it, each with blocks of its own.
 class BlockMap {
  public:
-  explicit BlockMap(const Share& share)
-      : share_{share}, held_(share.blocks), digests_(share.blocks), has_arrived_(share.blocks) {}
+  explicit BlockMap(const Share& share);
 
   [[nodiscard]] Held held(std::uint64_t block) const { return held_[block]; }
-  [[nodiscard]] bool is_lacking(std::uint64_t block) const { return held_[block] == Held::nowhere; }
+  [[nodiscard]] bool is_held(std::uint64_t block) const { return held_[block] != Held::nowhere; }
+  /// Whether this node is to have the block, and does not.
+  [[nodiscard]] bool is_lacking(std::uint64_t block) const { return is_wanted_[block] && !is_held(block); }
   [[nodiscard]] std::uint64_t count_lacking() const;
   void set_held(std::uint64_t block, Held where) { held_[block] = where; }
   void set_held(const Extent& extent, Held where);
@@ -43,6 +44,7 @@ class BlockMap {
 
  private:
   const Share& share_;
+  std::vector<bool> is_wanted_;
   std::vector<Held> held_;
   std::vector<Digest> digests_;
   std::vector<std::uint8_t> has_arrived_;

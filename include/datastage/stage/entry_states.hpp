@@ -12,10 +12,10 @@ namespace datastage {
 ///
 /// An entry starts with no mark, which means that the published one stays. Marks are only ever added:
 ///
-///     proven, comparable     the survey has found a file that may stay
-///     unfinished -> resumed  it has found an earlier run's file, and then blocks in it; resumed implies
-///     rebuilt rebuilt                the survey, or a block that differs, has shown that the entry must be
-///     made anew relinked               publishing has given the file a further name
+///     proven, comparable     the survey has found a file that may stay, or be forwarded
+///     unfinished -> resumed  it has found an earlier run's file, and then blocks in it
+///     rebuilt                the entry must be made anew; a resumed file is, if this node wants it
+///     relinked               publishing has given the file a further name
 class EntryStates {
  public:
   explicit EntryStates(const Share& share) : share_{share}, marks_(share.entries.size()) {}

@@ -12,8 +12,8 @@ class Leftovers {
   Leftovers(Job& job, const Workload& workload, const Store& store, Removal removal)
       : job_{job}, workload_{workload}, store_{store}, removal_{removal} {}
 
-  /// A row whose path this run does not stage.
-  void add_candidate(const Row& row, std::string_view path);
+  /// A row whose path this run does not stage on this node.
+  void add_candidate(const Row& row, std::string_view path, bool is_dealt_away);
   /// Collective over the world. Forgets the candidates that lie in an operand. A source may lie inside its
   /// copy, and is then the user's, whoever wrote it.
   void spare_sources();

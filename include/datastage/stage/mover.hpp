@@ -25,8 +25,8 @@ class Mover final : public WalkObserver {
   /// The room that there was before it began, if it may have. Only a leader knows the figures.
   [[nodiscard]] const std::optional<FreeRoom>& room_at_start() const { return room_at_start_; }
 
-  /// Starts the partial tree, unless it has begun.
-  PartialTree& begin(bool sync_each_file);
+  /// Starts the partial tree, unless it has begun. Returns null on a node that has the original.
+  PartialTree* begin(bool sync_each_file);
   /// Returns once every node has all blocks.
   void finish(Store& store);
 

@@ -11,14 +11,13 @@ namespace datastage {
 class NextRecord {
  public:
   /// Collective over the node, once all data has moved.
-  NextRecord(const Cluster& cluster, const Workload& workload, const Store& store,
-             const PartialTree& partial);
+  NextRecord(const Cluster& cluster, const Workload& workload, const Store& store);
 
   /// Whether the run changes anything on this node.
   [[nodiscard]] bool has_pending() const { return has_pending_; }
-  void write_pending() const;
+  void write_pending(const PartialTree& partial) const;
   /// Once Store::found describes the copy as the run leaves it.
-  void write_final(const History& history, const Leftovers& leftovers) const;
+  void write_final(const PartialTree& partial, const History& history, const Leftovers& leftovers) const;
 
  private:
   [[nodiscard]] bool is_pending(std::uint32_t index) const;
@@ -27,7 +26,6 @@ class NextRecord {
   const Cluster& cluster_;
   const Workload& workload_;
   const Store& store_;
-  const PartialTree& partial_;
   std::vector<Digest> contents_;  ///< By entry, as in Row.
   bool has_pending_ = false;
 };

@@ -33,6 +33,11 @@ struct Dataset {
   /// The origins that a record of version 1 has for these operands, with these filters and with none.
   std::array<Digest, 2> version_1_origins{};
   bool is_list_dropped = false;
+  /// Under --from, the source's paths lead to other files on this node, or to none.
+  bool is_on_other_node = false;
+
+  /// Whether its paths are those of this node's file systems, so that they can lead to the destination.
+  [[nodiscard]] bool is_mounted_here() const { return source->is_mounted() && !is_on_other_node; }
 
   /// The operand's real path, after the source's prefix.
   [[nodiscard]] std::string location_of(const Operand& operand) const {
