@@ -10,6 +10,7 @@
 #include "datastage/topology/affinity.hpp"
 #include "datastage/topology/discover.hpp"
 #include "datastage/topology/nic_settings.hpp"
+#include "datastage/topology/users_choice.hpp"
 #include "options.hpp"
 #include "show_plan.hpp"
 #include "site_file.hpp"
@@ -61,7 +62,7 @@ Devices devices_wanted(const BindpcieOptions& options) {
 /// Leaves `machine` with the GPUs in the order in which the job counts them.
 NodePlan plan_node(const BindpcieOptions& options, Machine& machine, const LocalRank& local) {
   NodePlan node;
-  const bool tcp_only = !options.topology && confined_to_tcp();
+  const bool tcp_only = !options.topology && confined_to_tcp(machine, MpiFamily::unknown);
   node.rails = options.nics ? named_rails(machine, *options.nics) : choose_rails(machine, tcp_only);
   node.near = options.near.value_or(machine.gpus.empty() ? Near::nic : Near::gpu);
   if (node.near == Near::gpu && machine.gpus.empty()) {
@@ -99,9 +100,8 @@ void print_plan(const BindpcieOptions& options) {
 
 void bind_nic(const BindpcieOptions& options, const Machine& machine, const NodePlan& node, int rank) {
   if (node.rails.all.empty()) remark("--ib=single: no NIC is up, so none is bound");
-  // Nothing is known of the command, so any of its ranks may talk to any other.
   const auto settings =
-      nic_settings(machine, node.rails, node.ranks, rank, detect_comm_stack(PeerScope::all));
+      nic_settings(machine, node.rails, node.ranks, rank, detect_comm_stack(MpiFamily::unknown));
   const AppliedSettings applied = apply_settings(settings, options.nics.has_value());
   for (const Setting& setting : applied.kept) {
     remark(fmt::format("local rank {} keeps {}, which was already set", rank, setting.text()));

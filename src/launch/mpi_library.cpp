@@ -132,7 +132,7 @@ class MpiLibrary final : public Library {
 }  // namespace
 
 std::unique_ptr<Library> mpi_library(Library::Observer observer, NicFacts nics) {
-  EnvironmentDefaults defaults;  // Not for longer: NCCL's network plugins use hwloc too, and need all of it.
+  EnvironmentDefaults defaults;  // Not for longer: DAOS and NCCL's plugins may start a UCX of their own.
   offer_mpi_defaults(defaults, nics);
   int provided = 0;
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/proc.hpp"
@@ -47,11 +48,15 @@ RankLocation own_location() {
 
 }  // namespace
 
-Process::Process(const Job::Settings& settings, const StartLibrary& start_library)
+Process::Process(const Job::Settings& settings, const StartLibrary& start_library, std::string start_advice)
     : settings_{settings},
       rank_{WorldRank{launched_rank()}},
+      start_advice_{std::move(start_advice)},
+      last_words_{launched_rank() == 0 ? start_advice_ : ""},
       watchdog_{settings.timeout + start_allowance, least_grace_after_signal, [this] { end_alone(); }} {
   prepare([&] { start(start_library); });
+  has_started_ = true;
+  last_words_.dismiss();
   watchdog_.set_limit(settings.timeout);
   watchdog_.set_limit_after_signal(least_grace_after_signal + Seconds{ranks() / ranks_per_second_of_grace});
 }
@@ -81,6 +86,10 @@ void Process::start(const StartLibrary& start_library) {
   lock.lock();
   cluster_ = std::make_unique<Cluster>(network, std::move(layout));
   roll_call_ = std::make_unique<RollCall>(watchdog_, cluster_->world);
+  lock.unlock();
+  // MPI connects two ranks when they first talk. A lane that cannot be connected shows here.
+  const bool has_met_lane = cluster_->lane_comm->all(true);
+  ensure(cluster_->world.all(has_met_lane), "every rank has met its lane");
 }
 
 int Process::ranks() const {
@@ -182,6 +191,8 @@ void Process::end_alone() {
   std::unique_lock lock{mutex_};
   const bool is_agreed = agreed_.has_value();
   Outcome outcome = agreed_.value_or(summarize({explanation.failure}));
+  last_words_.dismiss();
+  if (!has_started_ && !start_advice_.empty()) outcome.message += "\n" + start_advice_;
   if (explanation.names_silent_rank) outcome.silent_host = explanation.failure.host;
   Library* const library = library_.get();
   Job* const job = job_;

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <new>
 
 #include "datastage/sys/error.hpp"
+#include "datastage/sys/mapping.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -23,17 +26,31 @@ constexpr std::size_t lean_stack_bytes = 512_KiB;
 /// A thread's stack and its buffer for hashing, with as much again left for everything else.
 constexpr std::uint64_t address_space_per_thread = 32_MiB;
 
+/// Slurm passes on the soft limits of the login node, which are often far below a compute node's hard ones.
+rlim_t raised_limit(decltype(RLIMIT_NOFILE) resource) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(resource, &limit);
+  getrlimit(resource, &limit);
+  return limit.rlim_cur;
+}
+
+/// A process with CAP_IPC_LOCK may pass the limit. No page is touched, so the trial takes no memory.
+bool can_lock(std::size_t bytes) try {
+  const Mapping trial{bytes};
+  return mlock2(trial.bytes().data(), bytes, MLOCK_ONFAULT) == 0;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
 std::size_t threads_within_open_files() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-  getrlimit(RLIMIT_NOFILE, &files);
-  if (files.rlim_cur < least_descriptors) {
+  const rlim_t files = raised_limit(RLIMIT_NOFILE);
+  if (files < least_descriptors) {
     throw Error{Exit::usage, fmt::format("the limit on open files (ulimit -n) is {}; raise it to {} or more",
-                                         files.rlim_cur, least_descriptors)};
+                                         files, least_descriptors)};
   }
-  return (files.rlim_cur - reserved_descriptors) / descriptors_per_thread;
+  return (files - reserved_descriptors) / descriptors_per_thread;
 }
 
 /// By default a thread reserves 8 MiB for its stack and 64 MiB for malloc, and hardly touches either.
@@ -60,6 +77,15 @@ Allowance adapt_to_limits() {
     allowance.buffer_bytes = address_space.rlim_cur / 4;
   }
   return allowance;
+}
+
+void adapt_to_lock_limit(Allowance& allowance, std::uint64_t least_buffer_bytes) {
+  constexpr std::uint64_t ample_bytes = 16_GiB;
+  const std::uint64_t limit = raised_limit(RLIMIT_MEMLOCK);
+  if (limit >= ample_bytes || can_lock(limit + 1_MiB)) return;
+  allowance.lock_limit_bytes = limit;
+  // The other half is for MPI's own queues and buffers.
+  allowance.buffer_bytes = std::min(allowance.buffer_bytes, std::max(limit / 2, least_buffer_bytes));
 }
 
 }  // namespace datastage

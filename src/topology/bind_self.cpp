@@ -12,6 +12,7 @@
 #include "datastage/topology/affinity.hpp"
 #include "datastage/topology/discover.hpp"
 #include "datastage/topology/nic_settings.hpp"
+#include "datastage/topology/users_choice.hpp"
 
 namespace datastage {
 namespace {
@@ -56,13 +57,15 @@ void describe_placement(Binding& binding, const Discovery& node, const RankBindi
   binding.locality = node.machine.locality_of(binding.cpus);
   binding.planned = port_names(mine.ports);
   binding.distance = farthest_port(binding.locality, mine.ports);
-  binding.rdma = !mine.ports.empty() && is_rdma(mine.ports.front().fabric);
+  if (!mine.ports.empty()) binding.fabric = mine.ports.front().fabric;
+  binding.rdma = is_rdma(binding.fabric);
   binding.gpus = preferred_gpus(node.machine, mine, binding.locality);
 }
 
-/// Where the user's environment names other NICs than the plan does, they stand, and the CPUs follow them.
-void follow_users_ports(RankBinding& mine, int rank, const Machine& machine, const BindingGoal& goal) {
-  const std::vector<Port> chosen = ports_chosen_by_user(machine);
+/// Where the user names other NICs than the plan does, they stand, and the CPUs follow them.
+void follow_users_ports(RankBinding& mine, int rank, const Machine& machine, const BindingGoal& goal,
+                        MpiFamily mpi) {
+  const std::vector<Port> chosen = ports_chosen_by_user(machine, mpi);
   if (chosen.empty() || port_names(chosen) == port_names(mine.ports)) return;
   Rails rails;
   for (const Port& port : chosen) rails.all.push_back({port});
@@ -77,12 +80,29 @@ void bind_cpus_and_memory(const Discovery& node, const RankBinding& mine) {
   prefer_memory(node.topology, mine.numa);
 }
 
+CommStack comm_stack_for(const BindRequest& request, MpiFamily mpi) {
+  CommStack stack = detect_comm_stack(mpi);
+  stack.may_use_nccl = request.uses_gpu;
+  stack.daos_shares_libfabric =
+      request.reads_daos || daos_is_loaded() || (request.has_listed_sources && daos_agent_is_installed());
+  return stack;
+}
+
+/// A rank that has all CPUs of its job's cpuset was not bound by the launcher, and neither were the others.
+CpuGrant granted_cpus(const Discovery& node, const std::optional<LocalRank>& local, int ranks) {
+  const IdSet of_job = ids_in(hwloc_topology_get_allowed_cpuset(node.topology.get()));
+  return {.cores = node.machine.cores,
+          .cores_of_node = node.topology.objects(HWLOC_OBJ_CORE).size(),
+          .sharers = node.machine.cpus() == of_job ? ranks : 1,
+          .is_from_slurm = local && local->launcher == "Slurm"};
+}
+
 }  // namespace
 
-Binding bind_self(const BindRequest& request, PeerScope peers) {
+Binding bind_self(const BindRequest& request, MpiFamily mpi) {
   const Discovery node = discover_machine(request.uses_gpu ? Devices::all : Devices::near_nics);
   const Machine& machine = node.machine;
-  const Rails good = choose_rails(machine, confined_to_tcp());
+  const Rails good = choose_rails(machine, confined_to_tcp(machine, mpi));
   const Rails rails = request.nics ? named_rails(machine, *request.nics) : good;
   Binding binding{.notes = rails.notes,
                   .named = request.nics.has_value(),
@@ -95,20 +115,24 @@ Binding bind_self(const BindRequest& request, PeerScope peers) {
   const BindingGoal goal{.ranks = ranks, .cores_wanted = cores_per_rank};
   const std::vector<RankBinding> plan = plan_binding(machine, rails, goal);
   RankBinding mine = plan.at(rank);
-  if (!request.nics) follow_users_ports(mine, rank, machine, goal);
+  if (!request.nics) follow_users_ports(mine, rank, machine, goal, mpi);
 
   if (!request.enabled) {
     binding.unbound = "--bind=off leaves the choice of NIC to MPI";
   } else if (under_launcher() && !local) {
     binding.unbound = "the launcher gives no local rank, so the choice of NIC is left to MPI";
   } else if (under_launcher()) {
-    const auto settings = nic_settings(machine, rails, plan, rank, detect_comm_stack(peers));
+    const auto settings = nic_settings(machine, rails, plan, rank, comm_stack_for(request, mpi));
     const AppliedSettings applied = apply_settings(settings, request.nics.has_value());
     binding.settings = assignments(applied.made);
     binding.kept = assignments(applied.kept);
     binding.nics = port_names(mine.ports);
     if (rank == 0) warn_of_lost_subnets(rails);
     bind_cpus_and_memory(node, mine);
+  }
+  if (under_launcher()) {
+    const std::vector<Port> bound = binding.nics.empty() ? std::vector<Port>{} : mine.ports;
+    binding.cpu_verdict = judge_cpus(granted_cpus(node, local, ranks), bound);
   }
   describe_placement(binding, node, mine);
   return binding;

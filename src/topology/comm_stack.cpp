@@ -1,40 +1,17 @@
 #include "datastage/topology/comm_stack.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "datastage/sys/environment.hpp"
-#include "datastage/sys/file.hpp"
 #include "datastage/sys/shared_library.hpp"
 #include "datastage/sys/text.hpp"
+#include "datastage/topology/library_settings.hpp"
 
 namespace datastage {
 namespace {
-
-/// The configuration files of the user, the system, and the installation that this program is linked with.
-std::vector<std::filesystem::path> open_mpi_parameter_files() {
-  std::vector<std::filesystem::path> files{environment("HOME").value_or("") + "/.openmpi/mca-params.conf",
-                                           "/etc/openmpi/openmpi-mca-params.conf"};
-  // Profilers replace MPI_Init, but PMPI_Init is always the library's own.
-  Dl_info library{};
-  if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &library) != 0) {
-    const auto directory = std::filesystem::path{library.dli_fname}.parent_path();
-    files.push_back(directory / "../etc/openmpi-mca-params.conf");
-  }
-  return files;
-}
-
-bool open_mpi_lists_interfaces() {
-  for (const auto& path : open_mpi_parameter_files()) {
-    const std::string text = try_read(path).value_or("");
-    for (const std::string_view line : split(text, "\n")) {
-      if (trimmed(line).starts_with("btl_tcp_if_")) return true;
-    }
-  }
-  return false;
-}
 
 /// A kind of transport, as lists such as UCX_TLS name it.
 struct TransportNames {
@@ -42,9 +19,9 @@ struct TransportNames {
   std::vector<std::string_view> prefixes;  ///< A word that starts with one of these includes some of it.
 };
 
-/// `variable` lists the transports to use or, after a "^", those to leave out.
-bool rules_out(const char* variable, const TransportNames& kind) {
-  const std::string list = lower(environment(variable).value_or(""));
+/// `typed` lists the transports to use or, after a "^", those to leave out.
+bool rules_out(std::string_view typed, const TransportNames& kind) {
+  const std::string list = lower(typed);
   const auto words = split(list, "^\\,; ");
   if (words.empty()) return false;
   if (list.starts_with('^')) return std::ranges::find_first_of(words, kind.whole) != words.end();
@@ -56,35 +33,98 @@ bool rules_out(const char* variable, const TransportNames& kind) {
   return true;
 }
 
+/// An unknown command may be no Open MPI program at all, so Open MPI's files say nothing of it.
+std::string open_mpi_value(MpiFamily mpi, const std::string& parameter) {
+  const std::string name = "OMPI_MCA_" + parameter;
+  if (mpi == MpiFamily::open_mpi) return library_value(name);
+  return mpi == MpiFamily::unknown ? environment(name.c_str()).value_or("") : "";
+}
+
+bool open_mpi_lacks(MpiFamily mpi, const std::string& framework, std::string_view component) {
+  return rules_out(open_mpi_value(mpi, framework), {.whole = {component}, .prefixes = {component}});
+}
+
+/// These libraries of collectives connect all ranks of the world as MPI starts.
+bool open_mpi_is_asked_for_offload(MpiFamily mpi) {
+  const auto is_enabled = [&](const std::string& component) {
+    const std::string value = open_mpi_value(mpi, "coll_" + component + "_enable");
+    return !value.empty() && value != "0" && !open_mpi_lacks(mpi, "coll", component);
+  };
+  return is_enabled("hcoll") || is_enabled("ucc");
+}
+
+/// MPICH can be built with both UCX and libfabric.
+bool mpich_uses_ucx() {
+  return ucx_is_loaded() && lower(environment("MPIR_CVAR_CH4_NETMOD").value_or("")) != "ofi";
+}
+
 /// Then the ranks of one node reach each other through their NICs.
 bool ucx_lacks_shared_memory() {
-  return rules_out("UCX_TLS", {.whole = {"sm", "shm", "mm"},
-                               .prefixes = {"sm", "shm", "mm", "posix", "sysv", "xpmem", "all"}});
+  return rules_out(
+      library_value("UCX_TLS"),
+      {.whole = {"sm", "shm", "mm"}, .prefixes = {"sm", "shm", "mm", "posix", "sysv", "xpmem", "all"}});
+}
+
+bool ucx_is_denied_verbs() {
+  const TransportNames verbs{.whole = {"ib"}, .prefixes = {"ib", "rc", "ud", "dc", "srd", "all"}};
+  return rules_out(library_value("UCX_TLS"), verbs) ||
+         rules_out(library_value("UCX_MODULES"), {.whole = {"ib"}, .prefixes = {"ib", "all"}});
+}
+
+/// Some distributions put UCX's module for verbs in a package of its own.
+bool ucx_lacks_verbs_module() {
+  const auto directory = ucx_directory();
+  return directory && access((*directory / "ucx/libuct_ib.so.0").c_str(), F_OK) != 0;
+}
+
+bool libfabric_is_denied_rdma() {
+  const std::string provider = lower(environment("FI_PROVIDER").value_or(""));
+  return provider.starts_with("tcp") || provider == "sockets";
+}
+
+bool open_mpi_has_rdma_without_ucx(const Machine& machine, MpiFamily mpi) {
+  const auto has = [&](const char* pml, const char* framework, const char* component) {
+    return !open_mpi_lacks(mpi, "pml", pml) && !open_mpi_lacks(mpi, framework, component);
+  };
+  const bool has_omnipath = std::ranges::count(machine.ports, Fabric::omnipath, &Port::fabric) > 0;
+  const bool has_libfabric = has("cm", "mtl", "ofi") || has("ob1", "btl", "ofi");
+  return has("ob1", "btl", "openib") || (has_libfabric && !libfabric_is_denied_rdma()) ||
+         (has_omnipath && has("cm", "mtl", "psm2"));
 }
 
 }  // namespace
 
-CommStack detect_comm_stack(PeerScope peers) {
+CommStack detect_comm_stack(MpiFamily mpi) {
   constexpr UcxVersion first_to_check_routes{1, 20};
-  return {.cray_mpich = environment("CRAY_MPICH_DIR").has_value(),
-          .ucx_crosses_rails = peers == PeerScope::all || ucx_lacks_shared_memory(),
+  const bool is_open_mpi = mpi == MpiFamily::open_mpi;
+  const bool is_unknown = mpi == MpiFamily::unknown;
+  // MPICH's UCX netmod makes an endpoint to every rank inside MPI_Init, and fails if UCX refuses one. Open
+  // MPI does so only for the ranks of its own node, and makes the others when they are first used.
+  const bool connects_all = !is_open_mpi || open_mpi_is_asked_for_offload(mpi);
+  // The loaded module is the only sign of what an unknown command was linked with.
+  return {.may_be_open_mpi = is_open_mpi || is_unknown,
+          .cray_mpich = mpi == MpiFamily::cray_mpich || (is_unknown && environment("CRAY_MPICH_DIR")),
+          .ucx_has_verbs = !ucx_is_denied_verbs() && !ucx_lacks_verbs_module(),
+          .ucx_crosses_rails = connects_all || ucx_lacks_shared_memory(),
           .ucx_checks_routes = loaded_ucx_version() >= first_to_check_routes,
-          .open_mpi_lists_interfaces = open_mpi_lists_interfaces()};
+          .hcoll_must_yield = !connects_all};
 }
 
-bool open_mpi_uses_ob1() { return environment("OMPI_MCA_pml") == "ob1"; }
+bool open_mpi_avoids_ucx(MpiFamily mpi) { return open_mpi_lacks(mpi, "pml", "ucx"); }
 
-bool confined_to_tcp() {
-  const TransportNames ucx_rdma{.whole = {"ib"}, .prefixes = {"ib", "rc", "ud", "dc", "srd", "all"}};
-  if (rules_out("UCX_TLS", ucx_rdma)) return true;
+bool confined_to_tcp(const Machine& machine, MpiFamily mpi) {
+  if (open_mpi_avoids_ucx(mpi)) return !open_mpi_has_rdma_without_ucx(machine, mpi);
+  if (mpi == MpiFamily::unknown) return ucx_is_denied_verbs() || libfabric_is_denied_rdma();
+  if (mpi == MpiFamily::open_mpi) {
+    return ucx_is_denied_verbs() || (open_mpi_value(mpi, "pml") == "ucx" && ucx_lacks_verbs_module());
+  }
+  return mpich_uses_ucx() ? ucx_is_denied_verbs() || ucx_lacks_verbs_module() : libfabric_is_denied_rdma();
+}
 
-  const TransportNames open_mpi_rdma{.whole = {"openib"}, .prefixes = {"openib", "ofi", "uct"}};
-  if (open_mpi_uses_ob1() && rules_out("OMPI_MCA_btl", open_mpi_rdma)) return true;
+bool daos_is_loaded() { return dlsym(RTLD_DEFAULT, "daos_init") != nullptr; }
 
-  // libfabric's provider says nothing of an MPI that runs on UCX.
-  if (ucx_is_loaded()) return false;
-  const std::string provider = lower(environment("FI_PROVIDER").value_or(""));
-  return provider.starts_with("tcp") || provider == "sockets";
+bool daos_agent_is_installed() {
+  return access(environment("DAOS_AGENT_DRPC_DIR").value_or("/var/run/daos_agent").c_str(), F_OK) == 0;
 }
 
 }  // namespace datastage

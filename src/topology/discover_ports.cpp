@@ -112,6 +112,8 @@ Fabric verbs_fabric(const ibv_device_attr& device, const ibv_port_attr& port, co
 void add_verbs_device(std::vector<Port>& ports, ibv_device* device) {
   // MPI libraries reach iWARP cards by TCP, if at all. A device that cannot be opened is not this job's.
   if (device->transport_type == IBV_TRANSPORT_IWARP) return;
+  // Cards with several planes have a further device, which carries only subnet management.
+  if (std::string_view{ibv_get_device_name(device)}.starts_with("smi")) return;
   const Handle<ibv_context, ibv_close_device> context{ibv_open_device(device)};
   ibv_device_attr attributes{};
   if (!context || ibv_query_device(context.get(), &attributes) != 0) return;

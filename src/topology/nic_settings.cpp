@@ -1,24 +1,13 @@
 #include "datastage/topology/nic_settings.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <set>
 
 #include "datastage/sys/assert.hpp"
-#include "datastage/sys/environment.hpp"
 #include "datastage/sys/table.hpp"
-#include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
-
-constexpr const char* ucx_devices = "UCX_NET_DEVICES";
-constexpr const char* ucx_rendezvous_rails = "UCX_MAX_RNDV_RAILS";
-constexpr const char* open_mpi_include = "OMPI_MCA_btl_tcp_if_include";
-constexpr const char* open_mpi_exclude = "OMPI_MCA_btl_tcp_if_exclude";
-constexpr const char* cray_policy = "MPICH_OFI_NIC_POLICY";
-constexpr const char* cray_mapping = "MPICH_OFI_NIC_MAPPING";
-constexpr const char* cxi_devices = "FI_CXI_DEVICE_NAME";
-constexpr const char* efa_devices = "FI_EFA_IFACE";
 
 /// One field of each port, with commas between.
 std::string list_of(const std::vector<Port>& ports, auto field) {
@@ -56,14 +45,32 @@ void add_ucx(std::vector<Setting>& settings, const std::vector<Port>& own, const
     const Port common = last_choice_of_ucx(machine, rails);
     if (std::ranges::count(own, common.name(), &Port::name) == 0) ports.push_back(common);
   }
-  settings.push_back({ucx_devices, list_of(ports, &Port::name)});
-  if (ports.size() > 1) settings.push_back({ucx_rendezvous_rails, std::to_string(own.size())});
+  settings.push_back({"UCX_NET_DEVICES", list_of(ports, &Port::name)});
+  if (ports.size() > 1) settings.push_back({"UCX_MAX_RNDV_RAILS", std::to_string(own.size())});
+}
+
+/// The IP interface on the port's link, if it is up and has an address.
+const Port* live_interface_of(const Port& port, const Machine& machine) {
+  const auto interface = std::ranges::find(machine.ports, port.interface, &Port::name);
+  return interface != machine.ports.end() && interface->up ? &*interface : nullptr;
+}
+
+/// libfabric takes a device's name as a prefix, so "mlx5_1" admits mlx5_10 too. The interface narrows that
+/// down, and MPICH sorts what is left by name, which puts the shortest first.
+void add_libfabric_verbs(std::vector<Setting>& settings, const Port& port, const Machine& machine) {
+  settings.push_back({"FI_VERBS_DEVICE_NAME", port.device});
+  const auto is_admitted_too = [&](const Port& other) {
+    return other.number > 0 && other.device != port.device && other.device.starts_with(port.device);
+  };
+  if (std::ranges::none_of(machine.ports, is_admitted_too)) return;
+  if (live_interface_of(port, machine) != nullptr) settings.push_back({"FI_VERBS_IFACE", port.interface});
+  settings.push_back({"MPIR_CVAR_CH4_OFI_PREF_NIC", "0"});
 }
 
 /// For the libraries that take a single device.
-void add_single_verbs_port(std::vector<Setting>& settings, const Port& port) {
+void add_single_verbs_port(std::vector<Setting>& settings, const Port& port, const Machine& machine) {
   settings.push_back({"OMPI_MCA_btl_openib_if_include", port.name()});
-  settings.push_back({"FI_VERBS_DEVICE_NAME", port.device});
+  add_libfabric_verbs(settings, port, machine);
   if (port.fabric != Fabric::omnipath) return;
   settings.push_back({"HFI_UNIT", unit_of(port)});
   settings.push_back({"FI_OPX_HFI_SELECT", unit_of(port)});
@@ -74,11 +81,11 @@ void add_open_mpi_tcp(std::vector<Setting>& settings, const std::vector<Port>& o
                       const Rails& rails) {
   std::set<std::string> networks;
   for (const Port& port : rails.usable()) {
-    const auto interface = std::ranges::find(machine.ports, port.interface, &Port::name);
-    if (interface == machine.ports.end() || !interface->up) return;
+    const Port* interface = live_interface_of(port, machine);
+    if (interface == nullptr) return;
     networks.insert(interface->subnet);
   }
-  settings.push_back({open_mpi_include, list_of(own, &Port::interface)});
+  settings.push_back({"OMPI_MCA_btl_tcp_if_include", list_of(own, &Port::interface)});
   // Open MPI 5 checks the routes between the ranks of a node too, and prints an error for each pair that has
   // none, though they talk through shared memory. Its other check goes by addresses alone.
   if (networks.size() > 1) settings.push_back({"OMPI_MCA_reachable", "^netlink"});
@@ -103,27 +110,20 @@ std::string cray_nic_mapping(const std::vector<RankBinding>& plan, const Rails& 
   return format_list(mapping, ";");
 }
 
-/// A variable whose value would contradict the variable `name`, or "".
-const char* conflicting_variable(std::string_view name) {
-  if (name == open_mpi_include) return open_mpi_exclude;
-  if (name == cray_mapping) return cray_policy;
-  if (name == ucx_rendezvous_rails) return ucx_devices;
-  return "";
+/// libfabric's variables hold for the whole process, and most are read only once.
+bool confines_libfabric(const Setting& setting) {
+  return setting.name.starts_with("FI_") || setting.name == "HFI_UNIT" ||
+         setting.name == "MPIR_CVAR_CH4_OFI_PREF_NIC";
 }
 
-/// The user's setting that stands in the way of one of ours, if any does.
-std::optional<Setting> users_setting_against(const Setting& ours) {
-  const std::string name = environment(ours.name.c_str()) ? ours.name : conflicting_variable(ours.name);
-  const auto value = environment(name.c_str());
-  if (!value) return std::nullopt;
-  const bool is_ucx_default = name == ucx_devices && lower(trimmed(*value)) == "all";
-  if (is_ucx_default) return std::nullopt;
-  return Setting{name, *value};
+bool is_out_of_place(const Setting& setting, const CommStack& stack) {
+  if (setting.name.starts_with("OMPI_")) return !stack.may_be_open_mpi;
+  if (setting.name.starts_with("NCCL_")) return !stack.may_use_nccl;
+  // DAOS must find the NIC that its agent picks, which need not be this rank's.
+  return stack.daos_shares_libfabric && confines_libfabric(setting);
 }
 
 }  // namespace
-
-std::string Setting::text() const { return escaped(name + "=" + value); }
 
 std::vector<Setting> nic_settings(const Machine& machine, const Rails& rails,
                                   const std::vector<RankBinding>& plan, int rank, const CommStack& stack) {
@@ -136,58 +136,27 @@ std::vector<Setting> nic_settings(const Machine& machine, const Rails& rails,
   const bool single = ports.size() == 1;
   std::vector<Setting> settings;
   if (first.fabric == Fabric::slingshot && stack.cray_mpich) {
-    settings = {{cray_policy, "USER"}, {cray_mapping, cray_nic_mapping(plan, rails)}};
+    settings = {{"MPICH_OFI_NIC_POLICY", "USER"}, {"MPICH_OFI_NIC_MAPPING", cray_nic_mapping(plan, rails)}};
   } else if (first.fabric == Fabric::slingshot) {
-    settings = {{cxi_devices, list_of(ports, &Port::device)}};
+    settings = {{"FI_CXI_DEVICE_NAME", list_of(ports, &Port::device)}};
   } else if (first.fabric == Fabric::efa) {
-    settings = {{efa_devices, list_of(ports, &Port::device)}};
+    settings = {{"FI_EFA_IFACE", list_of(ports, &Port::device)}};
   } else if (is_rdma(first.fabric)) {
-    add_ucx(settings, ports, machine, rails, stack);
+    if (stack.ucx_has_verbs) add_ucx(settings, ports, machine, rails, stack);
     settings.push_back({"NCCL_IB_HCA", "=" + list_of(ports, &Port::name)});
     // These libraries may use the NIC within a node too, where the ranks are on different rails.
-    if (single && !rails.separate()) add_single_verbs_port(settings, first);
+    if (single && !rails.separate()) add_single_verbs_port(settings, first, machine);
+    if (rails.separate() && stack.hcoll_must_yield) settings.push_back({"OMPI_MCA_coll_hcoll_enable", "0"});
   } else {
     add_ucx(settings, ports, machine, rails, stack);
     settings.push_back({"NCCL_SOCKET_IFNAME", "=" + list_of(ports, &Port::name)});
+    // Otherwise NCCL would take the interface only to connect, and send its data through verbs.
+    if (rails.are_named) settings.push_back({"NCCL_NET", "Socket"});
     if (single) settings.push_back({"FI_TCP_IFACE", first.device});
   }
-  if (!stack.open_mpi_lists_interfaces) add_open_mpi_tcp(settings, ports, machine, rails);
+  add_open_mpi_tcp(settings, ports, machine, rails);
+  std::erase_if(settings, [&](const Setting& setting) { return is_out_of_place(setting, stack); });
   return settings;
-}
-
-AppliedSettings apply_settings(const std::vector<Setting>& settings, bool overrule) {
-  // All are judged before any is set, or one of ours would pass for the user's.
-  AppliedSettings applied;
-  for (const Setting& setting : settings) {
-    const std::optional<Setting> users = users_setting_against(setting);
-    if (!users || overrule) {
-      applied.made.push_back(setting);
-    } else if (std::ranges::count(applied.kept, users->name, &Setting::name) == 0) {
-      applied.kept.push_back(*users);
-    }
-  }
-  for (const Setting& setting : applied.made) {
-    if (setting.name == open_mpi_include) unsetenv(open_mpi_exclude);
-    setenv(setting.name.c_str(), setting.value.c_str(), 1);
-  }
-  return applied;
-}
-
-std::vector<Port> ports_chosen_by_user(const Machine& machine) {
-  // Open MPI's list of interfaces is often a site's default, and counts only where UCX is known to be idle.
-  const char* const mpi_devices = open_mpi_uses_ob1() ? open_mpi_include : ucx_devices;
-  for (const char* variable : {mpi_devices, cxi_devices, efa_devices}) {
-    const std::string list = environment(variable).value_or("");
-    if (list.starts_with('^')) continue;
-    std::vector<Port> ports;
-    for (const std::string_view word : split(list, ", ")) {
-      for (const Port& port : machine.ports) {
-        if (port.answers_to(word)) ports.push_back(port);
-      }
-    }
-    if (!ports.empty()) return ports;
-  }
-  return {};
 }
 
 }  // namespace datastage

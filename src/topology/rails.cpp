@@ -160,7 +160,7 @@ Rails named_rails(const Machine& machine, std::string_view list) {
   const auto refuse = [&](std::string_view why) { return bad_nic_list(machine, list, why); };
   const std::vector<std::string_view> words = split(list, ", \t\r\n");
   if (words.empty()) throw refuse("the list is empty");
-  Rails rails;
+  Rails rails{.are_named = true};
   for (const std::string_view word : words) {
     const auto meant = [&](const Port& port) { return port.answers_to(word); };
     if (std::ranges::none_of(machine.ports, meant)) throw refuse(fmt::format("no NIC is {}", quote(word)));

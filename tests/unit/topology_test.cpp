@@ -7,6 +7,7 @@
 
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/table.hpp"
+#include "datastage/topology/cpu_supply.hpp"
 #include "datastage/topology/nic_settings.hpp"
 
 using namespace datastage;
@@ -263,4 +264,46 @@ TEST_CASE("a UCX that would refuse the peers that it must connect gets the port 
   node.add("mlx5_10", 8).subnet = "two";
   CHECK(node.settings(2, 0, {.ucx_crosses_rails = true})["UCX_NET_DEVICES"] == "mlx5_9:1,mlx5_10:1");
   CHECK(node.settings(2, 1, {.ucx_crosses_rails = true})["UCX_NET_DEVICES"] == "mlx5_10:1");
+}
+
+TEST_CASE("libfabric is told more where a device's name is the start of another's") {
+  TestNode node;
+  node.add("mlx5_1", 0).interface = "ib0";
+  node.add("mlx5_10", 8).interface = "ib1";
+  node.add_rails({"ib0", "ib1"});
+  CHECK(node.settings(2, 0)["FI_VERBS_IFACE"] == "ib0");
+  CHECK(node.settings(2, 0)["MPIR_CVAR_CH4_OFI_PREF_NIC"] == "0");
+  CHECK_FALSE(node.settings(2, 1).contains("FI_VERBS_IFACE"));
+}
+
+TEST_CASE("NCCL keeps off verbs only if the user has named interfaces") {
+  TestNode node;
+  node.add_rails({"eth0", "eth1"});
+  CHECK_FALSE(node.settings(2, 0).contains("NCCL_NET"));
+  node.add("mlx5_0", 0);
+  const Rails named = named_rails(node, "eth0");
+  const auto settings = nic_settings(node, named, plan_binding(node, named, {}), 0, {});
+  CHECK(std::ranges::count(settings, "NCCL_NET=Socket", &Setting::text) == 1);
+}
+
+TEST_CASE("a rank spins only on a core to spare, near its NIC") {
+  TestNode node;
+  const std::vector<Port> far{node.add("a", 8)};
+  const auto judge = [&](int cores, int sharers, bool slurm, const std::vector<Port>& ports = {}) {
+    return judge_cpus({{node.cores.begin(), node.cores.begin() + cores}, 16, sharers, slurm}, ports);
+  };
+  CHECK((judge(16, 8, true, far).may_spin && judge(16, 8, true, far).warning.empty()));
+  CHECK((!judge(16, 16, true).may_spin && judge(16, 16, true).warning.empty()));
+  CHECK((!judge(2, 4, false).may_spin && judge(2, 4, false).warning.empty()));
+  CHECK((!judge(1, 1, false).may_spin && judge(1, 1, false).warning.ends_with("--bind-to none")));
+  CHECK(judge(8, 8, true).warning.find("one core each") != std::string::npos);
+  CHECK_FALSE(judge(8, 1, true, far).may_spin);
+  CHECK(judge(8, 1, true, far).warning.find("another socket") != std::string::npos);
+}
+
+TEST_CASE("a configuration file's last word counts, unless it is for other machines") {
+  CHECK(configured_value("a=1\r\n# a=2\n a = 3 \r\nab=4\n", "a") == "3");
+  CHECK(configured_value("a=1\n[Arm]\nCPU model=Vera\na=2\n", "a") == "1");
+  CHECK(configured_value("[Other]\nProduct name=No such*\na=2\n[Any]\nb=1\n", "a") == std::nullopt);
+  CHECK(configured_value("[Arm]\nCPU vendor=Fujitsu\n[Any]\nProduct name=*\na=2\n", "a") == "2");
 }

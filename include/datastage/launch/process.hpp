@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "datastage/job/job.hpp"
+#include "datastage/launch/last_words.hpp"
 #include "datastage/launch/library.hpp"
 #include "datastage/launch/roll_call.hpp"
 #include "datastage/launch/watchdog.hpp"
@@ -18,8 +19,9 @@ class Process final : public Supervisor {
  public:
   using StartLibrary = std::function<std::unique_ptr<Library>(Library::Observer)>;
 
-  /// Collective over the world, which it joins by calling `start_library`. If that fails, the process ends.
-  Process(const Job::Settings& settings, const StartLibrary& start_library);
+  /// Collective over the world, which it joins by calling `start_library`. If that fails, the process ends,
+  /// and `start_advice` is said.
+  Process(const Job::Settings& settings, const StartLibrary& start_library, std::string start_advice = {});
 
   [[nodiscard]] const Cluster& cluster() const { return *cluster_; }
   /// Runs what must succeed before there is a job. If it throws, the process ends.
@@ -63,6 +65,9 @@ class Process final : public Supervisor {
   const Job::Settings settings_;
   const std::thread::id main_thread_ = std::this_thread::get_id();
   std::atomic<WorldRank> rank_;  ///< As the launcher gives it, until MPI has started.
+  const std::string start_advice_;
+  LastWords last_words_;  ///< On rank 0, which the launcher ends if any rank does not start.
+  std::atomic<bool> has_started_{false};
   FirstFailure start_failure_{clock};
   std::atomic<Job*> job_ = nullptr;
   std::atomic<bool> is_finalizing_{false};

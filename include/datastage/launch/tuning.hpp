@@ -10,7 +10,8 @@ struct NicFacts {
   bool rdma = false;
 };
 
-/// Overrides those defaults of MPI and its libraries that are known to hurt.
+/// Overrides those defaults of MPI and its libraries that slow the transfer, unless the user or the site has
+/// chosen a value.
 void offer_mpi_defaults(EnvironmentDefaults& defaults, NicFacts nics);
 
 }  // namespace datastage

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "datastage/topology/comm_stack.hpp"
+#include "datastage/topology/cpu_supply.hpp"
 #include "datastage/topology/machine.hpp"
 
 namespace datastage {
@@ -14,16 +15,20 @@ struct BindRequest {
   bool enabled = true;
   std::optional<std::string> nics;  ///< As typed.
   bool uses_gpu = false;            ///< Otherwise Binding::gpus may be left empty.
+  bool reads_daos = false;
+  bool has_listed_sources = false;  ///< They are not known yet, and may be in DAOS.
 };
 
 /// What this rank was bound to.
 struct Binding {
   std::vector<std::string> nics;  ///< Empty if the choice was left to MPI.
   bool rdma = false;              ///< Its traffic is expected to bypass the kernel's TCP.
+  Fabric fabric = Fabric::ethernet;
   std::vector<std::string> gpus;  ///< PCI bus ids such as "0000:03:00.0", the best for this rank first.
 
   IdSet cpus;  ///< Where it runs now, bound or not.
   Locality locality;
+  CpuVerdict cpu_verdict;
   Distance distance = Distance::unknown;  ///< From those CPUs to the farthest of its planned NICs.
   std::vector<std::string> planned;       ///< The NICs that its traffic should take, bound or not.
   std::vector<std::string> settings;      ///< NAME=VALUE for each variable that was set.
@@ -37,6 +42,6 @@ struct Binding {
 };
 
 /// Binds this process to its NICs, CPUs and memory. Call it before MPI_Init and before any thread starts.
-[[nodiscard]] Binding bind_self(const BindRequest& request, PeerScope peers);
+[[nodiscard]] Binding bind_self(const BindRequest& request, MpiFamily mpi);
 
 }  // namespace datastage

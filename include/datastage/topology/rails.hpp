@@ -17,6 +17,7 @@ struct Rail {
 struct Rails {
   std::vector<Rail> all;           ///< Of one fabric, in an order that does not depend on device names.
   std::vector<std::string> notes;  ///< Which ports were passed over, and why.
+  bool are_named = false;          ///< By the user.
 
   [[nodiscard]] std::vector<Port> usable() const;
   /// Whether the usable ports lie in different subnets, so that one may not reach the others' peers.
