@@ -2,21 +2,51 @@
 
 #include <fmt/ranges.h>
 
+#include <array>
 #include <bit>
+#include <cstdlib>
 #include <set>
 
 #include "datastage/model/share.hpp"
 #include "datastage/sys/host_groups.hpp"
+#include "datastage/topology/library_settings.hpp"
+#include "datastage/transport/nccl/connect.hpp"
 #include "datastage/transport/nccl/nccl_transport.hpp"
 
 namespace datastage {
 namespace {
+
+/// How long NCCL may take to connect when MPI could do the work instead.
+constexpr Seconds patience_of_auto{60};
+
+/// These are meant for the job's other programs. The first would make all lanes meet at one address, and the
+/// second would make a hang impossible to abort.
+constexpr std::array foreign_nccl_variables{"NCCL_COMM_ID", "NCCL_COMM_BLOCKING"};
+
+void check_nccl_settings(bool must_use_rdma) {
+  for (const char* name : foreign_nccl_variables) {
+    const std::optional<Setting> setting = library_setting(name);
+    if (setting && setting->value != "0")
+      throw Error{Exit::usage, "datastage cannot work with " + setting->text()};
+  }
+  const std::optional<Setting> network = library_setting("NCCL_NET");
+  if (must_use_rdma && network && lower(network->value) == "socket") {
+    throw Error{Exit::usage, network->text() + " would leave RDMA for TCP"};
+  }
+}
 
 /// This rank's part in finding out whether the job can use NCCL. Each check is collective over the world, and
 /// returns whether every rank still qualifies. Surplus ranks need no GPU, and always do.
 class GpuCandidate {
  public:
   explicit GpuCandidate(Job& job) : job_{job} {}
+
+  /// `must_use_rdma` is the same on every rank.
+  [[nodiscard]] bool has_usable_settings(bool must_use_rdma) {
+    for (const char* name : foreign_nccl_variables) unsetenv(name);
+    attempt([&] { check_nccl_settings(must_use_rdma); });
+    return all_qualify();
+  }
 
   [[nodiscard]] bool finds_gpus(const GpuParams& wanted) {
     attempt([&] { gpu = std::make_unique<Gpu>(wanted); });
@@ -42,18 +72,16 @@ class GpuCandidate {
       }
       gpu->take(dealt);
       budget_bytes_ = gpu->budget_bytes();
-      gpu->nccl.version(&nccl_version_);
+      nccl_version_ = gpu->nccl_version;
     });
     return all_qualify();
   }
 
   [[nodiscard]] bool has_the_same_nccl() {
     const std::uint64_t newest = cluster_.world.reduced(nccl_version_, Reduce::max);
-    const auto dotted = [](std::uint64_t code) {
-      return format_version({code / 10000, code / 100 % 100, code % 100});
-    };
     if (gpu && std::cmp_less(nccl_version_, newest)) {
-      obstacle = fmt::format("NCCL is {} here, but {} on other nodes", dotted(nccl_version_), dotted(newest));
+      obstacle = fmt::format("NCCL is {} here, but {} on other nodes", format_nccl_version(nccl_version_),
+                             format_nccl_version(newest));
     }
     return all_qualify();
   }
@@ -115,6 +143,11 @@ std::string obstacles_by_host(const Cluster& cluster, const std::string& mine) {
   return lines;
 }
 
+/// NCCL's name for the network that drives an RDMA fabric: its own for verbs, or that of its OFI plugin.
+const char* nccl_network_for(Fabric fabric) {
+  return fabric == Fabric::efa || fabric == Fabric::slingshot ? "Libfabric" : "IB";
+}
+
 }  // namespace
 
 BackendRequest backend_request(const std::optional<std::string>& backend,
@@ -126,16 +159,27 @@ BackendRequest backend_request(const std::optional<std::string>& backend,
 }
 
 std::unique_ptr<Transport> nccl_if_chosen(Job& job, const BackendRequest& request, const Sizing& sizing,
-                                          const std::vector<std::string>& nearest_gpus) {
+                                          const Binding& binding) {
   if (request.backend == Backend::mpi) return nullptr;
+  const bool may_fall_back = request.backend == Backend::automatic;
+  // Left to itself, NCCL takes TCP without a word where it finds no way to use the fabric.
+  const bool must_use_rdma =
+      job.cluster().world.all(binding.rdma) && may_fall_back && job.cluster().nodes() > 1;
   GpuCandidate candidate{job};
-  if (candidate.finds_gpus(request.gpu) && candidate.takes_one(nearest_gpus) &&
-      candidate.has_the_same_nccl() && candidate.has_room_for(sizing)) {
-    return nccl_transport(job, sizing.grid, std::move(candidate.gpu));
+  Exit status = Exit::usage;
+  if (candidate.has_usable_settings(must_use_rdma) && candidate.finds_gpus(request.gpu) &&
+      candidate.takes_one(binding.gpus) && candidate.has_the_same_nccl() && candidate.has_room_for(sizing)) {
+    const NcclRoute route{
+        .network = must_use_rdma ? nccl_network_for(binding.fabric) : nullptr,
+        .patience = may_fall_back ? std::min(job.timeout(), patience_of_auto) : job.timeout()};
+    NcclConnection connection = connect_nccl(job, sizing.grid, std::move(candidate.gpu), route);
+    if (connection.has_succeeded) return std::move(connection.transport);
+    candidate.obstacle = connection.obstacle;
+    status = Exit::transport;
   }
   job.step([&] {
-    if (request.backend == Backend::nccl && !candidate.obstacle.empty()) {
-      throw Error{Exit::usage, "cannot use NCCL: " + candidate.obstacle + "; --backend=mpi needs no GPU"};
+    if (!may_fall_back && !candidate.obstacle.empty()) {
+      throw Error{status, "cannot use NCCL: " + candidate.obstacle + "; --backend=mpi needs no GPU"};
     }
     candidate.gpu.reset();
   });

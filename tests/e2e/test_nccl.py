@@ -3,39 +3,10 @@
 import re
 
 import pytest
-from harness import DATASTAGE, KIB, MIB, Cluster, finish, make_tree, run, snapshot, standin, start
+from gpus import Gpus
+from harness import DATASTAGE, IS_MPICH, KIB, MIB, Cluster, make_tree, run, snapshot, standin
 
 MANY_ROUNDS = ("-b", "256K")
-
-
-class Gpus:
-    """Stand-in GPUs for a cluster, and the log that each rank keeps of its calls."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        folder.mkdir()
-        for soname, name in [("libcuda.so.1", "cuda"), ("libcudart.so.12", "cuda"), ("libnccl.so.2", "nccl")]:
-            (folder / soname).symlink_to(standin("fake_" + name))
-        self.env = {"LD_LIBRARY_PATH": folder, "GPU_STANDIN_DIR": folder, "CUDA_VISIBLE_DEVICES": "0,1,2,3"}
-
-    def command(self, cluster, only="*", **settings):
-        """Starts datastage with GPU_STANDIN_ settings: everywhere, or on the nodes that match `only`."""
-        special = [f"{'' if name.isupper() else 'GPU_STANDIN_'}{name.upper()}={value}"
-                   for name, value in settings.items()]
-        script = f'case $DATASTAGE_NODE_NAME in {only}) set -- env {" ".join(special)} "$@";; esac; exec "$@"'
-        common = [f"{name}={value}" for name, value in self.env.items()]
-        return [*cluster.launcher(), "env", *common, "sh", "-c", script, "sh"]
-
-    def stage(self, cluster, source, *options, backend="nccl", status=0, **settings):
-        argv = [*self.command(cluster, **settings), DATASTAGE, f"--backend={backend}", "--timeout=20"]
-        return finish(start([*argv, *options, "-rT", source, "copy"]), status)
-
-    def logs(self, node="*"):
-        return [path.read_text().splitlines() for path in self.folder.glob(node + ".*.log")]
-
-    def values(self, word, node="*"):
-        lines = [line.split() for log in self.logs(node) for line in log]
-        return sorted(int(line[1]) for line in lines if line[0] == word)
 
 
 @pytest.fixture
@@ -85,7 +56,7 @@ def test_one_reader_broadcasts_instead_of_padding(gpus, trio, tmp_path):
     source = make_tree(tmp_path / "data", {"small": 5000})
     gpus.stage(trio, source)
     trio.assert_copies(source, "copy")
-    assert [("broadcast" in log, "all_gather" in log) for log in gpus.logs()] == [(True, False)] * 3
+    assert [(log.count("broadcast"), "all_gather" in log) for log in gpus.logs()] == [(2, False)] * 3
 
 
 def test_one_process_needs_no_launcher(gpus, source, tmp_path):
@@ -118,6 +89,7 @@ def test_mpi_never_loads_cuda(gpus, trio, source):
 @pytest.mark.parametrize("options, settings, reason", [
     ([], {"count": 0}, "no CUDA-capable device"),
     ([], {"nccl_version": 22705}, "NCCL is 2.27.5 here, but 2.28.9"),
+    ([], {"nccl_version": 22304}, "NCCL is 2.23.4, but datastage needs 2.24.0 or later"),
     (["--gpu-params", '{"GPUMemoryMB": 50000}'], {"memory_mb": 40000}, "GPUMemoryMB asks for 50000"),
 ])
 def test_nccl_names_the_hosts_that_do_not_qualify(gpus, trio, source, options, settings, reason):
@@ -131,6 +103,46 @@ def test_auto_falls_back_and_says_why(gpus, cluster, source):
     assert re.search(r"using MPI.*\n +n\[1-2\]: 2 ranks on the node share 1 usable GPU,", err)
     cluster.assert_copies(source, "copy")
     assert not gpus.values("connect")
+
+
+@pytest.mark.parametrize("fault, reason", [
+    ("id", "ncclGetUniqueId failed"),
+    ("driver", "ncclCommInitRankConfig failed: unhandled cuda error"),
+    ("connect", "NCCL failed: unhandled system error"),
+    ("network", "NCCL failed: remote process exited"),
+    ("silence", "NCCL does not connect within 3 s"),
+])
+def test_auto_falls_back_when_nccl_cannot_connect(gpus, tmp_path, source, fault, reason):
+    cluster = Cluster(tmp_path / "nodes", ranks=(1, 2))
+    timeout = ["--timeout=3"] if fault == "silence" else []
+    err = gpus.stage(cluster, source, *timeout, backend="auto", only="n0", fail=fault).stderr
+    assert re.search(rf"using MPI.*\n +n(0|\[0-1\]): {reason}", err)
+    cluster.assert_copies(source, "copy")
+    assert sum(log.count("abort") for log in gpus.logs()) == len(gpus.values("connect"))
+
+
+@pytest.mark.skipif(IS_MPICH, reason="its UCX would miss the stand-in device")
+@pytest.mark.parametrize("backend, settings, reason", [
+    ("auto", {"network": "IB"}, None),
+    ("auto", {}, "invalid usage .*network IB, so as not to leave RDMA for TCP"),
+    ("auto", {"network": "IB", "NCCL_NET": "Socket"}, "NCCL_NET=Socket would leave RDMA for TCP"),
+    ("nccl", {}, None),
+])
+def test_auto_does_not_leave_rdma_for_tcp(gpus, tmp_path, source, backend, settings, reason):
+    cluster = Cluster(tmp_path / "nodes", ranks=(1, 1))
+    err = gpus.stage(cluster, source, "--nics=mlx5_0", backend=backend, LD_PRELOAD=standin("fake_verbs"),
+                     FAKE_VERBS="mlx5_0", **settings).stderr
+    cluster.assert_copies(source, "copy")
+    assert re.search(reason, err) if reason else "using MPI" not in err
+    assert [log[-1] == "destroy" for log in gpus.logs()] == [not reason] * len(gpus.logs())
+
+
+def test_settings_for_other_programs_do_not_reach_nccl(gpus, tmp_path):
+    env = {**gpus.env, "NCCL_COMM_ID": "localhost:1", "NCCL_COMM_BLOCKING": "1", "HOME": tmp_path}
+    run(DATASTAGE, "--backend=nccl", "--network-only=1M", env=env)
+    (tmp_path / ".nccl.conf").write_text("NCCL_COMM_BLOCKING=1\n")
+    err = run(DATASTAGE, "--backend=nccl", "--network-only=1M", env=env, status=2).stderr
+    assert f"NCCL_COMM_BLOCKING=1 ({tmp_path}/.nccl.conf)" in err
 
 
 def test_too_large_a_request_is_refused_with_a_size_that_works(gpus, trio, tmp_path):

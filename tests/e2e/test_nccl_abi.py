@@ -37,13 +37,17 @@ template <> struct Ours<ncclConfig_t> { using type = NcclConfig; };
 #define TEXT(name) #name
 #define SAME(name, ...) static_assert(std::is_same_v<Ours<decltype(name)>::type, __VA_ARGS__>, #name); \\
                         static_assert(std::string_view{TEXT(name)} == #name)
-#define FIELD(name) static_assert(offsetof(NcclConfig, name) == offsetof(ncclConfig_t, name) && \\
-                                  sizeof(NcclConfig::name) == sizeof(ncclConfig_t::name))
+#define FIELD(ours, name) static_assert(offsetof(NcclConfig, ours) == offsetof(ncclConfig_t, name) && \\
+                                        sizeof(NcclConfig::ours) == sizeof(ncclConfig_t::name))
 
 static_assert(sizeof(NcclId) == sizeof(ncclUniqueId) && alignof(NcclId) == alignof(ncclUniqueId));
-FIELD(size); FIELD(magic); FIELD(version); FIELD(blocking);
+FIELD(size, size); FIELD(magic, magic); FIELD(version, version); FIELD(blocking, blocking);
+FIELD(cga_cluster_size, cgaClusterSize); FIELD(min_ctas, minCTAs); FIELD(max_ctas, maxCTAs);
+FIELD(net_name, netName);
 constexpr ncclConfig_t theirs = NCCL_CONFIG_INITIALIZER;
-static_assert(NcclConfig{}.magic == theirs.magic && NcclConfig{}.version == NCCL_VERSION(2, 14, 0));
+static_assert(NcclConfig{}.magic == theirs.magic && NcclConfig{}.version == NCCL_VERSION(2, 17, 0));
+static_assert(NcclConfig{}.cga_cluster_size == theirs.cgaClusterSize);
+static_assert(NcclConfig{}.min_ctas == theirs.minCTAs && NcclConfig{}.max_ctas == theirs.maxCTAs);
 SAME(ncclGetErrorString, const char*(int));
 SAME(ncclGetLastError, const char*(ncclComm*));
 SAME(cudaRuntimeGetVersion, int(int*));

@@ -1,36 +1,95 @@
-"""The NCCL backend on the real CUDA driver and NCCL, for `make test-gpu`."""
+"""The NCCL backend on the real CUDA driver and NCCL, for `make test-gpu`.
+
+Otherwise the cases of several communicators run against the stand-ins, which keeps the cases themselves right.
+"""
 
 import json
 import os
 
 import pytest
-from harness import DATASTAGE, MIB, Cluster, make_tree, run, snapshot
+from gpus import Gpus
+from harness import DATASTAGE, KIB, MIB, Cluster, finish, make_tree, run, snapshot, standin, start
 
-pytestmark = pytest.mark.skipif("DATASTAGE_REAL_GPU" not in os.environ, reason="needs a GPU: make test-gpu")
+IS_REAL = "DATASTAGE_REAL_GPU" in os.environ
+real_only = pytest.mark.skipif(not IS_REAL, reason="needs a GPU: make test-gpu")
 
 # NCCL refuses two ranks on one GPU of one host, so each simulated node passes for a host of its own.
 AS_OWN_HOST = ["sh", "-c", 'NCCL_HOSTID=$DATASTAGE_NODE_NAME exec "$@"', "sh"]
-OVER_LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_DEBUG": "WARN"}
+OVER_LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_NET": "Socket"}
+# So little memory makes teams of two, so each of four nodes has a communicator for its column too.
+TWO_TEAMS = ("--memory=2500K",)
+
+
+class SharedGpu:
+    """Simulated nodes of one rank on one GPU, with NCCL's own log of each."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {**OVER_LOOPBACK, "NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "ALL",
+                    "NCCL_DEBUG_FILE": folder / "nccl.%p"}
+        if not IS_REAL:
+            self.env.update(Gpus(folder / "standins").env)
+            return
+        probe = run(DATASTAGE, "--backend=nccl", "--network-only=1M", status=None)
+        if probe.returncode != 0:
+            pytest.fail("no usable GPU here: " + probe.stderr, pytrace=False)
+
+    def stage(self, nodes, source, *options, status=0, **env):
+        for log in self.folder.glob("nccl.*"):
+            log.unlink()
+        cluster = Cluster(self.folder / "nodes", ranks=[1] * nodes)
+        settings = [f"{name}={value}" for name, value in {**self.env, **env}.items()]
+        argv = [*cluster.launcher(), *AS_OWN_HOST, "env", *settings, DATASTAGE, "--backend=nccl", "--bind=off",
+                "--timeout=60", *options, "-rT", source, "copy"]
+        done = finish(start(argv), status, timeout=300)
+        if status == 0:
+            cluster.assert_copies(source, "copy")
+        return done
+
+    def count(self, event):
+        """How many communicators of each rank have got through `event`."""
+        return [log.read_text().count(f"{event} COMPLETE") for log in self.folder.glob("nccl.*")]
 
 
 @pytest.fixture
-def source(tmp_path):
-    probe = run(DATASTAGE, "--backend=nccl", "--network-only=1M", status=None)
-    if probe.returncode != 0:
-        pytest.fail("no usable GPU here: " + probe.stderr, pytrace=False)
-    return make_tree(tmp_path / "data", {"large": 200 * MIB + 5, "a/odd": MIB + 1, "a/tiny": 1, "empty": 0})
+def gpu(tmp_path):
+    return SharedGpu(tmp_path)
 
 
-def test_one_rank(source, tmp_path):
+def dataset(folder, size):
+    return make_tree(folder / "data", {"large": size + 5, "a/odd": MIB + 1, "a/tiny": 1, "empty": 0})
+
+
+@real_only
+def test_one_rank(gpu, tmp_path):
+    source = dataset(tmp_path, 200 * MIB)
     run(DATASTAGE, "--backend=nccl", "--report", tmp_path / "report", "-rT", source, tmp_path / "copy")
     assert snapshot(tmp_path / "copy") == snapshot(source)
     assert json.loads((tmp_path / "report").read_text())["backend"] == "nccl"
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_ranks_that_share_one_gpu(source, tmp_path, ranks):
-    """Three ranks also have rounds of broadcasts."""
-    cluster = Cluster(tmp_path / "nodes", ranks=[1] * ranks)
-    run(*cluster.launcher(), *AS_OWN_HOST, DATASTAGE, "--backend=nccl", "--bind=off", "--timeout=60",
-        "-rT", source, "copy", env=OVER_LOOPBACK)
-    cluster.assert_copies(source, "copy")
+@real_only
+@pytest.mark.parametrize("nodes", [2, 3])
+def test_ranks_that_share_one_gpu(gpu, tmp_path, nodes):
+    gpu.stage(nodes, dataset(tmp_path, 200 * MIB))
+
+
+def test_a_group_of_broadcasts_from_two_roots(gpu, tmp_path):
+    """Two chunks among four nodes are half padding. From NCCL 2.29 on, such a group has a kernel of its own."""
+    gpu.stage(4, make_tree(tmp_path / "data", {"a": 256 * KIB, "b": 200 * KIB}), "-b", "256K")
+    roots = [log.read_text().count("Broadcast: opCount") for log in tmp_path.glob("nccl.*")]
+    assert roots == [3] * 4  # The first tries the connection.
+
+
+def test_two_communicators(gpu, tmp_path):
+    gpu.stage(4, dataset(tmp_path, 8 * MIB), *TWO_TEAMS)
+    assert gpu.count("Init") == gpu.count("Destroy") == [2] * 4
+
+
+def test_a_full_disk_aborts_both_communicators_and_frees_the_gpu(gpu, tmp_path):
+    source = dataset(tmp_path, 8 * MIB)
+    err = gpu.stage(4, source, *TWO_TEAMS, status=4, LD_PRELOAD=standin("faults"),
+                    FAULTS="call=pwrite path=/n1/ after=4 do=ENOSPC").stderr
+    assert "No space left" in err and "stalled" not in err
+    assert gpu.count("Abort") == [2] * 4
+    gpu.stage(4, source, *TWO_TEAMS)

@@ -2,7 +2,9 @@
 // work reaches the stream later, from another thread. Bytes travel as files in GPU_STANDIN_DIR.
 //
 // GPU_STANDIN_SLOW           launch (the work reaches its stream late) or exchange (it runs late)
-// GPU_STANDIN_FAIL           id, connect, or from the third operation on: error, hang or corrupt
+// GPU_STANDIN_FAIL           id; driver, connect or silence (while connecting); network (at the first
+//                            operation); or from the third operation on: error, hang or corrupt
+// GPU_STANDIN_NETWORK        the network that there is beside Socket, if any
 // GPU_STANDIN_NCCL_VERSION   as ncclGetVersion() gives it
 
 #include <atomic>
@@ -18,7 +20,9 @@ using standin::setting;
 
 namespace {
 
+constexpr int nccl_cuda_error = 1;
 constexpr int nccl_system_error = 2;
+constexpr int nccl_invalid_usage = 5;
 constexpr int nccl_remote_error = 6;
 
 template <typename Function>
@@ -27,6 +31,14 @@ Function* from_cuda_standin(const char* name) {
   return reinterpret_cast<Function*>(dlsym(library, name));
 }
 #define FROM_CUDA(name) from_cuda_standin<decltype(name)>(#name)
+
+/// Adds a line in NCCL's own words to NCCL_DEBUG_FILE, whose name ends in "%p".
+void debug_line(const char* line) {
+  const char* pattern = std::getenv("NCCL_DEBUG_FILE");
+  if (pattern == nullptr) return;
+  const std::string path = pattern;
+  std::ofstream{path.substr(0, path.size() - 2) + std::to_string(getpid()), std::ios::app} << line << '\n';
+}
 
 /// One member's bytes, which all the others receive.
 struct FakeTransfer {
@@ -73,7 +85,8 @@ struct FakeMember {
   }
 
   void exchange(int operation, const std::vector<FakeTransfer>& transfers) {
-    const std::string fault = operation >= 3 ? setting("FAIL") : "";
+    std::string fault = operation >= 3 ? setting("FAIL") : "";
+    if (setting("FAIL") == "network") fault = "error";
     if (fault == "error") error = nccl_remote_error;
     while ((fault == "error" || fault == "hang") && !aborted) standin::dawdle("hang");
     standin::dawdle("exchange");
@@ -146,6 +159,8 @@ int ncclGetVersion(int* version) {
   return 0;
 }
 const char* ncclGetErrorString(int status) {
+  if (status == nccl_cuda_error) return "unhandled cuda error";
+  if (status == nccl_invalid_usage) return "invalid usage";
   return status == nccl_remote_error ? "remote process exited or there was a network error"
                                      : "unhandled system error";
 }
@@ -153,25 +168,34 @@ const char* ncclGetLastError(ncclComm* /*comm*/) { return ""; }
 
 int ncclGetUniqueId(datastage::NcclId* id) {
   static int count = 0;
+  require(std::getenv("NCCL_COMM_ID") == nullptr, "NCCL_COMM_ID gives all communicators one id");
   std::snprintf(id->bytes.data(), id->bytes.size(), "%d.%d", getpid(), ++count);
   return setting("FAIL") == "id" ? nccl_system_error : 0;
 }
 
 int ncclCommInitRankConfig(ncclComm** comm, int size, datastage::NcclId id, int rank,
                            datastage::NcclConfig* config) {
-  require(config->blocking == 0, "a blocking communicator cannot be aborted");
+  require(config->blocking == 0 && std::getenv("NCCL_COMM_BLOCKING") == nullptr,
+          "a blocking communicator cannot be aborted");
   require(FROM_CUDA(standin_current_device)() >= 0, "connected before setting the device");
+  if (setting("FAIL") == "driver") return nccl_cuda_error;
+  const bool lacks_network = config->net_name != nullptr && setting("NETWORK") != config->net_name;
   standin::log("connect " + std::to_string(size));
   *comm = new ncclComm;
   FakeMember& member = *(*comm)->member;
   member.id = id.bytes.data();
   member.rank = rank;
   member.size = size;
-  return (*comm)->in_background([&member] {
-    if (setting("FAIL") == "connect") {
+  return (*comm)->in_background([&member, lacks_network] {
+    if (lacks_network) {
+      member.error = nccl_invalid_usage;
+    } else if (setting("FAIL") == "connect") {
       member.error = nccl_system_error;
+    } else if (setting("FAIL") == "silence") {
+      while (!member.aborted) standin::dawdle("hang");
     } else {
       member.meet("hello");
+      debug_line("Init COMPLETE");
     }
   });
 }
@@ -189,12 +213,15 @@ int ncclCommFinalize(ncclComm* comm) {
 int ncclCommDestroy(ncclComm* comm) {
   require(comm->finalized && !comm->busy, "destroyed a communicator before it was finalized");
   standin::log("destroy");
+  debug_line("Destroy COMPLETE");
   delete comm;
   return 0;
 }
 
 int ncclCommAbort(ncclComm* comm) {
+  require(fake_group.open, "an abort outside a group waits for the kernels of other communicators");
   standin::log("abort");
+  debug_line("Abort COMPLETE");
   comm->member->aborted = true;
   delete comm;
   return 0;
@@ -221,6 +248,7 @@ int ncclBroadcast(const void* from, void* to, std::size_t bytes, int /*type*/, i
                   CUstream_st* stream) {
   require(from == to && root < comm->member->size, "not in place, or no such root");
   standin::log("broadcast");
+  debug_line("Broadcast: opCount");
   return add_to_fake_group(comm, stream, {{root, reinterpret_cast<datastage::DevicePointer>(to), bytes}});
 }
 

@@ -4,6 +4,7 @@
 
 #include "datastage/job/job.hpp"
 #include "datastage/schedule/sizing.hpp"
+#include "datastage/topology/bind_self.hpp"
 #include "datastage/transport/nccl/gpu_params.hpp"
 #include "datastage/transport/transport.hpp"
 
@@ -22,10 +23,9 @@ struct BackendRequest {
                                              const std::optional<std::string>& gpu_params);
 
 /// Collective over the world. The lane's NCCL transport, or null if MPI is to carry the data, as it is for a
-/// surplus rank. Where a node does not qualify, Backend::nccl fails the job and Backend::automatic says why.
-/// Backend::mpi loads nothing. `nearest_gpus` are PCI bus ids, the best for this rank first.
+/// surplus rank. Where a node does not qualify or cannot connect, Backend::nccl fails the job and
+/// Backend::automatic says why. Backend::mpi loads nothing.
 [[nodiscard]] std::unique_ptr<Transport> nccl_if_chosen(Job& job, const BackendRequest& request,
-                                                        const Sizing& sizing,
-                                                        const std::vector<std::string>& nearest_gpus);
+                                                        const Sizing& sizing, const Binding& binding);
 
 }  // namespace datastage

@@ -7,12 +7,14 @@ void* as_pointer(DevicePointer address) { return reinterpret_cast<void*>(address
 
 }  // namespace
 
-NcclCommunicator::NcclCommunicator(const NcclApi& nccl, const NcclId& id, int member, int size)
+NcclCommunicator::NcclCommunicator(const NcclApi& nccl, const NcclId& id, int member, int size,
+                                   const char* network)
     : nccl_{nccl}, member_{member}, size_{size}, handle_{nullptr, nccl.abort.unchecked} {
-  NcclConfig config;
+  NcclConfig config{.net_name = network};
   ncclComm* handle = nullptr;
-  nccl_.connect(&handle, size, id, member, &config);
-  handle_.reset(handle);
+  const int status = nccl_.connect.unchecked(&handle, size, id, member, &config);
+  handle_.reset(handle);  // One that has failed must be aborted too.
+  nccl_.finished("ncclCommInitRankConfig", status);
 }
 
 bool NcclCommunicator::idle() const {

@@ -15,6 +15,10 @@ namespace {
 /// What NCCL allocates for itself: kernels, and buffers for each channel of two communicators.
 constexpr std::size_t nccl_own_bytes = 1_GiB;
 
+/// Before 2.24, a communicator that does not block ends its calls by opening GPU 0. Before 2.22, two cannot
+/// be aborted together, and before 2.18 the handle's address is used after the call has returned.
+constexpr int oldest_nccl = 22400;
+
 Version major_minor(int major, int minor) {
   return parse_version(fmt::format("{}.{}", major, minor)).value_or(Version{});
 }
@@ -85,7 +89,18 @@ std::vector<std::string> deal_gpus(const std::vector<std::vector<std::string>>& 
   return dealt;
 }
 
+std::string format_nccl_version(std::uint64_t code) {
+  const std::uint64_t major_unit = code < 10000 ? 1000 : 10000;  // Before 2.9, it has a digit less.
+  return format_version({code / major_unit, code % major_unit / 100, code % 100});
+}
+
 Gpu::Gpu(const GpuParams& wanted) {
+  nccl.version(&nccl_version);
+  if (nccl_version < oldest_nccl) {
+    throw Error{Exit::usage,
+                fmt::format("NCCL is {}, but datastage needs {} or later", format_nccl_version(nccl_version),
+                            format_nccl_version(oldest_nccl))};
+  }
   cuda.init(0);
   int count = 0;
   cuda.device_count(&count);

@@ -2,19 +2,18 @@
 
 namespace datastage {
 
-NcclLinks::NcclLinks(const NcclApi& nccl, const Grid& grid, NodeId node, const NcclId& team_id,
-                     const NcclId& column_id)
+NcclLinks::NcclLinks(const NcclApi& nccl, const Grid& grid, NodeId node, const NcclInvitation& invitation)
     : nccl_{nccl} {
   const auto connect = [&](std::unique_ptr<NcclCommunicator>& link, const NodeGroup& group,
                            const NcclId& id) {
-    then([this, &link, id, rank = group.rank_of(node), size = group.size()] {
-      link = std::make_unique<NcclCommunicator>(nccl_, id, rank, size);
+    then([this, &link, id, rank = group.rank_of(node), size = group.size(), network = invitation.network] {
+      link = std::make_unique<NcclCommunicator>(nccl_, id, rank, size, network);
     });
   };
-  connect(team_, grid.team_of(node), team_id);
+  connect(team_, grid.team_of(node), invitation.team);
   if (grid.teams() == 1) return;
   column_nodes_ = grid.column(grid.column_of(node));
-  connect(column_, column_nodes_, column_id);
+  connect(column_, column_nodes_, invitation.column);
 }
 
 bool NcclLinks::advance() {

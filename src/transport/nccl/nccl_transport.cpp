@@ -1,10 +1,11 @@
 #include "datastage/transport/nccl/nccl_transport.hpp"
 
-#include <fmt/core.h>
+#include <algorithm>
+#include <optional>
 
+#include "datastage/sys/backoff.hpp"
+#include "datastage/sys/error.hpp"
 #include "datastage/sys/file.hpp"
-#include "datastage/sys/pack.hpp"
-#include "datastage/transport/nccl/links.hpp"
 #include "datastage/transport/nccl/stream.hpp"
 
 namespace datastage {
@@ -14,11 +15,6 @@ constexpr std::size_t device_windows = 2;
 /// Window start where NCCL's kernels can use their widest loads.
 constexpr std::size_t device_slot_alignment = 256;
 
-struct NcclIds {
-  NcclId team;
-  NcclId column;
-};
-
 /// A round passes through one of two windows of device memory, on three streams:
 ///
 ///     uploads    |0|1|            |2|     |3|                   this node's chunk, to its slot
@@ -26,17 +22,24 @@ struct NcclIds {
 ///     downloads          |---0---|---1---|---2---||---3---|     the other slots, to their chunks
 ///
 /// Events order the streams, so the device runs ahead and the host only learns when a round is over.
-class NcclTransport final : public Transport {
+class NcclTransport final : public ConnectingTransport {
  public:
   /// The calling thread has set its device.
-  NcclTransport(std::unique_ptr<Gpu> gpu, const Grid& grid, NodeId node, const NcclIds& ids, Seconds timeout)
+  NcclTransport(std::unique_ptr<Gpu> gpu, const Grid& grid, NodeId node, const NcclInvitation& invitation,
+                Seconds timeout)
       : grid_{grid},
         node_{node},
         timeout_{timeout},
         gpu_{std::move(gpu)},
-        links_{gpu_->nccl, grid, node, ids.team, ids.column} {}
+        links_{gpu_->nccl, grid, node, invitation} {
+    greet();
+  }
 
-  [[nodiscard]] bool connected() { return links_.advance(); }
+  bool is_connected() override {
+    // In this order for the same reason as in poll().
+    const bool has_greeted = greeted_ && cuda_.event_happened(greeted_->get());
+    return links_.advance() && has_greeted;
+  }
 
   std::span<std::byte> allocate(std::size_t pool_bytes, std::size_t slot_bytes) override {
     window_bytes_ = device_bytes_needed(grid_, slot_bytes) / device_windows;
@@ -92,6 +95,16 @@ class NcclTransport final : public Transport {
     Window window;  ///< A part for each column.
   };
 
+  /// NCCL connects its network and loads its kernels only for the first collective, so that is the real test.
+  void greet() {
+    const auto broadcast = [this](NcclCommunicator& link) {
+      link.broadcast(greeting_.base(), device_slot_alignment, 0, exchanges_.get());
+    };
+    if (grid_.teams() > 1) links_.then([this, broadcast] { broadcast(links_.column()); });
+    links_.then([this, broadcast] { broadcast(links_.team()); });
+    links_.then([this] { greeted_ = exchanges_.mark(); });
+  }
+
   [[nodiscard]] int team_rank_of(const ChunkBuffer& chunk) const {
     return Grid::team_rank_of(grid_.column_of(chunk.reader));
   }
@@ -142,60 +155,18 @@ class NcclTransport final : public Transport {
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
 
-  // A job does not unwind after abandon(), so these are destroyed only when no round is under way.
+  // A job does not unwind once it has abandoned rounds, so these are destroyed only when none is under way.
   std::unique_ptr<Gpu> gpu_;
   const CudaApi& cuda_ = gpu_->cuda;
   std::unique_ptr<PinnedMemory> pool_;
   std::unique_ptr<DeviceMemory> windows_;
+  DeviceMemory greeting_{cuda_, device_slot_alignment};
   GpuStream uploads_{cuda_};
   GpuStream exchanges_{cuda_};
   GpuStream downloads_{cuda_};
   std::deque<GpuEvent> downloaded_;  ///< The end of each round that is wholly queued, from `finished_` on.
+  std::optional<GpuEvent> greeted_;
   NcclLinks links_;
-};
-
-/// Collective over the world. The first node of each team and of each column makes its id.
-NcclIds share_nccl_ids(Job& job, const Grid& grid, const Gpu* gpu) {
-  Comm& lane = *job.cluster().lane_comm;
-  const NodeId node{lane.rank()};
-  const NodeId team_leader = grid.team_of(node).nodes.front();
-  const NodeId column_leader = grid.column(grid.column_of(node)).nodes.front();
-  NcclIds mine;
-  job.step([&] {
-    if (gpu == nullptr) return;
-    if (node == team_leader) gpu->nccl.new_id(&mine.team);
-    if (node == column_leader && grid.teams() > 1) gpu->nccl.new_id(&mine.column);
-  });
-  const std::vector<std::string> all =
-      lane.all_gather(node == team_leader || node == column_leader ? packed(mine) : "");
-  const auto made_by = [&](NodeId leader) {
-    NcclIds ids;
-    Unpacker{all[leader.index()]}(ids);
-    return ids;
-  };
-  return {made_by(team_leader).team, made_by(column_leader).column};
-}
-
-/// Connects while the job's pulse goes on, which brings its deadline and the other ranks' failures.
-class NcclConnector final : public Driver {
- public:
-  NcclConnector(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {
-    const NcclIds ids = share_nccl_ids(job, grid, gpu.get());
-    job.failure().capture([&] {
-      if (!gpu) return;
-      gpu->set_device();
-      transport =
-          std::make_unique<NcclTransport>(std::move(gpu), grid, job.cluster().node, ids, job.timeout());
-    });
-  }
-
-  State poll() override { return !transport || transport->connected() ? State::done : State::waiting; }
-  bool drain() override {
-    if (transport) transport->abandon();
-    return false;
-  }
-
-  std::unique_ptr<NcclTransport> transport;
 };
 
 }  // namespace
@@ -204,10 +175,11 @@ std::size_t device_bytes_needed(const Grid& grid, std::size_t slot_bytes) {
   return device_windows * grid.largest_team() * round_up(slot_bytes, device_slot_alignment);
 }
 
-std::unique_ptr<Transport> nccl_transport(Job& job, const Grid& grid, std::unique_ptr<Gpu> gpu) {
-  NcclConnector connector{job, grid, std::move(gpu)};
-  job.drive(connector);
-  return std::move(connector.transport);
+std::unique_ptr<ConnectingTransport> start_nccl_transport(std::unique_ptr<Gpu> gpu, const Grid& grid,
+                                                          NodeId node, const NcclInvitation& invitation,
+                                                          Seconds timeout) {
+  gpu->set_device();
+  return std::make_unique<NcclTransport>(std::move(gpu), grid, node, invitation, timeout);
 }
 
 }  // namespace datastage

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <climits>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -37,12 +38,16 @@ struct NcclId {
   std::array<char, 128> bytes{};
 };
 
-/// ncclConfig_t as NCCL 2.14 introduced it. Later releases read `size` bytes and default the rest.
+/// ncclConfig_t as NCCL 2.17 has it. Later releases read `size` bytes and default the rest.
 struct NcclConfig {
   std::size_t size = sizeof(NcclConfig);
   unsigned magic = 0xcafebeef;
-  unsigned version = 21400;
-  int blocking = 0;  ///< Only a communicator that never blocks can be aborted safely.
+  unsigned version = 21700;
+  int blocking = 0;                ///< Only a communicator that never blocks can be aborted safely.
+  int cga_cluster_size = INT_MIN;  ///< NCCL takes INT_MIN to mean its default.
+  int min_ctas = INT_MIN;
+  int max_ctas = INT_MIN;
+  const char* net_name = nullptr;  ///< The only network that it may use, or null for any.
 };
 
 /// A library whose functions return a status, of which one value means "not finished yet".

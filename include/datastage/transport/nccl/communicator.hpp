@@ -25,7 +25,8 @@ struct Window {
 class NcclCommunicator {
  public:
   /// Collective over the `size` members that pass this `id`, as are broadcast(), all_gather() and finalize().
-  NcclCommunicator(const NcclApi& nccl, const NcclId& id, int member, int size);
+  /// `network` is as NcclConfig::net_name.
+  NcclCommunicator(const NcclApi& nccl, const NcclId& id, int member, int size, const char* network);
 
   /// Throws Error if anything has failed, on the host or on the device.
   [[nodiscard]] bool idle() const;

@@ -12,6 +12,9 @@ namespace datastage {
 /// A rank for which none is left gets "".
 [[nodiscard]] std::vector<std::string> deal_gpus(const std::vector<std::vector<std::string>>& choices);
 
+/// "2.28.9" for 22809.
+[[nodiscard]] std::string format_nccl_version(std::uint64_t code);
+
 /// CUDA and NCCL, and the GPU that this rank uses once it has taken one. Failures throw Error.
 class Gpu {
  public:
@@ -31,6 +34,7 @@ class Gpu {
 
   const CudaApi cuda;
   const NcclApi nccl;
+  int nccl_version = 0;  ///< As 22809 for 2.28.9.
 
  private:
   std::vector<GpuFacts> suitable_;

@@ -10,13 +10,19 @@
 
 namespace datastage {
 
+/// What a node needs to know to join its team and its column.
+struct NcclInvitation {
+  NcclId team;
+  NcclId column;
+  const char* network = nullptr;  ///< As NcclConfig::net_name.
+};
+
 /// A node's communicators with its team and its column. NCCL takes one call at a time and completes it in the
 /// background, so calls, and whatever must follow them, wait their turn here as steps.
 class NcclLinks {
  public:
   /// Queues the steps that connect. A grid of one team has no columns to connect.
-  NcclLinks(const NcclApi& nccl, const Grid& grid, NodeId node, const NcclId& team_id,
-            const NcclId& column_id);
+  NcclLinks(const NcclApi& nccl, const Grid& grid, NodeId node, const NcclInvitation& invitation);
   NcclLinks(const NcclLinks&) = delete;
   ~NcclLinks() { abort(); }
 
