@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "datastage/cli/source_options.hpp"
 #include "datastage/schedule/sizing.hpp"
 #include "datastage/source/connect.hpp"
+#include "datastage/source/daos/uri.hpp"
 
 namespace datastage {
 namespace {
@@ -201,6 +204,8 @@ Options datastage_options(const Arguments& arguments) {
     throw usage_error("--good-nodes and --bad-nodes name the same file");
   if (reads_source(options.action)) {
     take_operands(arguments, options);
+    options.bind.reads_daos = std::ranges::any_of(options.source.operands, is_daos_uri);
+    options.bind.has_listed_sources = options.source.operands.empty();
   } else if (!arguments.operands().empty()) {
     throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
   } else if (options.min_nodes || options.good_nodes || options.bad_nodes) {

@@ -22,7 +22,7 @@ Exchange& Engine::connect_lane() {
   for (int rank = 0; rank < lane.size(); ++rank) peers.ranks.push_back(lane.world_rank_of(rank));
 
   const Sizing sizing = size_buffers(options_.memory_bytes, options_.read_bytes, lane.size());
-  auto nccl = nccl_if_chosen(job(), options_.backend, sizing, binding_.gpus);
+  auto nccl = nccl_if_chosen(job(), options_.backend, sizing, binding_);
   stats_.backend = nccl ? "nccl" : "mpi";
   return connect(peers, std::move(nccl));
 }
@@ -33,7 +33,8 @@ Exchange& Engine::connect(const Peers& peers, std::unique_ptr<Transport> transpo
       Exchange{.comm = comm_across_nodes(everyone_.world.network(), peers.ranks, Grid::default_max_width),
                .transport = std::move(transport),
                .sizing = size_buffers(options_.memory_bytes, options_.read_bytes, nodes),
-               .rdma = peers.rdma});
+               .rdma = peers.rdma,
+               .spins = peers.rdma && binding_.cpu_verdict.may_spin});
   if (nodes > 1) exchange.relay = platform_.make_relay(peers);
   if (exchange.transport) return exchange;
   exchange.transport =

@@ -52,7 +52,8 @@ Driver::State Pipeline::poll() {
       static_cast<double>(transfers_.done_bytes()) / exchange_.comm->size() / duration().count();
   orders_.start_reads({own_rate, transfers_.being_written()});
 
-  if (transfers_.is_in_transit()) return exchange_.rdma || effort.moved_data() ? State::busy : State::waiting;
+  if (transfers_.is_in_transit())
+    return exchange_.spins || effort.moved_data() ? State::busy : State::waiting;
   const bool is_over =
       stream_.is_closed() && stream_.from_root.empty() && transfers_.is_idle() && link_probe_.is_idle();
   return is_over ? State::done : State::waiting;

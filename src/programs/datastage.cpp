@@ -6,6 +6,7 @@
 #include "datastage/catalog/consistency.hpp"
 #include "datastage/catalog/source_probe.hpp"
 #include "datastage/cli/datastage_options.hpp"
+#include "datastage/launch/advice.hpp"
 #include "datastage/launch/process.hpp"
 #include "datastage/report/node_lists.hpp"
 #include "datastage/report/recorder.hpp"
@@ -103,6 +104,7 @@ void begin_run(Engine& engine, Recorder& recorder, Setup& setup, bool launched_f
     if (job.cluster().world.is_root()) require_enough_nodes(engine);
   });
   require_same_options(job, options);
+  warn_of_poor_start(job, setup.binding, setup.allowance, options.memory_bytes);
   // All ranks must cut their buffers alike.
   const std::uint64_t memory_bytes = std::min(options.memory_bytes, setup.allowance.buffer_bytes);
   options.memory_bytes = job.cluster().world.reduced(memory_bytes, Reduce::min);
@@ -116,7 +118,7 @@ void begin_run(Engine& engine, Recorder& recorder, Setup& setup, bool launched_f
     return mpi_library(std::move(observer),
                        {.chosen = !setup.binding.nics.empty(), .rdma = setup.binding.rdma});
   };
-  Process process{setup.options.job, start_library};
+  Process process{setup.options.job, start_library, advice_on_failed_start(setup.binding, setup.allowance)};
   const Platform platform{.find_nodes_without_source = find_nodes_without_source,
                           .connect_peers = mpi_transport,
                           .make_relay = mpi_relay};
@@ -163,7 +165,8 @@ int run_datastage(const std::vector<std::string>& argv) {
     setup.options = datastage_options(arguments);
     setup.allowance = adapt_to_limits();
     setup.options.job.most_threads = setup.allowance.threads;
-    setup.binding = bind_self(setup.options.bind, mpi_peers());
+    setup.binding = bind_self(setup.options.bind, linked_mpi());
+    if (setup.binding.rdma && under_launcher()) adapt_to_lock_limit(setup.allowance, least_memory_bytes);
   } catch (const std::exception& error) {
     if (!under_launcher() && !setup.options.report) throw;
     setup.mistake = std::current_exception();

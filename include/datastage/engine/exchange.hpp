@@ -23,7 +23,9 @@ struct Exchange {
   std::unique_ptr<Transport> transport;  ///< For what all nodes need.
   std::unique_ptr<Relay> relay;          ///< For the rest. Null on one node.
   Sizing sizing;                         ///< The most that the options allow, until fit().
-  bool rdma = false;                     ///< On every node. The transport must then be polled without pause.
+  bool rdma = false;                     ///< On every node.
+  bool spins =
+      false;  ///< The transport is polled without pause, as RDMA wants, on a core that can be spared.
   std::span<std::byte> pool;
   /// The offsets of slots that a read which hangs may still write to.
   std::vector<std::size_t> lost_slots;
