@@ -7,4 +7,4 @@
 #SBATCH --job-name=check-binding
 #SBATCH --exclusive
 #SBATCH --time=10
-exec srun --kill-on-bad-exit=0 datastage --check-binding --report "binding-$SLURM_JOB_ID.json" "$@"
+exec srun --cpu-bind=none --kill-on-bad-exit=0 datastage --check-binding --report "binding-$SLURM_JOB_ID.json" "$@"

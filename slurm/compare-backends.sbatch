@@ -7,4 +7,5 @@
 #SBATCH --job-name=compare-backends
 #SBATCH --exclusive
 #SBATCH --time=60
-exec datastage-compare --launcher 'srun --kill-on-bad-exit=0' --output "compare-$SLURM_JOB_ID" "$@"
+exec datastage-compare --launcher 'srun --cpu-bind=none --kill-on-bad-exit=0' \
+  --output "compare-$SLURM_JOB_ID" "$@"

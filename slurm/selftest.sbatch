@@ -6,6 +6,7 @@
 # Inside an allocation, run it with bash instead. SHARED is a folder that all nodes see, and LOCAL one on each
 # node's own storage. It makes one new folder of about 100 MB in each, and removes those two and nothing else.
 #SBATCH --job-name=datastage-selftest
+#SBATCH --exclusive
 #SBATCH --time=10
 set -euo pipefail
 if (($# < 2)) || [[ -z ${SLURM_JOB_ID:-} ]]; then
@@ -79,7 +80,7 @@ trap 'on_each_node remove "$scratch" || true; remove "$shared"' EXIT
 make_dataset "$shared/dataset"
 describe "$shared/dataset" >"$shared/expected"
 
-srun --kill-on-bad-exit=0 datastage "$@" -r -t "$scratch" "$shared/dataset" || {
+srun --cpu-bind=none --kill-on-bad-exit=0 datastage "$@" -r -t "$scratch" "$shared/dataset" || {
   status=$?
   echo "selftest: FAILED: datastage ended with status $status"
   exit "$status"
