@@ -193,7 +193,8 @@ void Process::end_alone() {
   Outcome outcome = agreed_.value_or(summarize({explanation.failure}));
   last_words_.dismiss();
   if (!has_started_ && !start_advice_.empty()) outcome.message += "\n" + start_advice_;
-  if (explanation.names_silent_rank) outcome.silent_host = explanation.failure.host;
+  if (explanation.names_silent_rank && explanation.turn != SpeakingTurn::never)
+    outcome.silent_host = explanation.failure.host;
   Library* const library = library_.get();
   Job* const job = job_;
   lock.unlock();
