@@ -82,7 +82,7 @@ def test_an_mpi_that_a_file_confines_to_tcp_is_given_no_verbs_device(rank, file,
 
 
 @open_mpi_only
-def test_libfabrics_provider_says_nothing_of_an_open_mpi_on_ucx(rank):
+def test_fi_provider_says_nothing_of_an_open_mpi_on_ucx(rank):
     assert rank.settings(FI_PROVIDER="tcp")["UCX_NET_DEVICES"] == "mlx5_0:1"
 
 
@@ -102,7 +102,7 @@ def test_hcoll_yields_only_on_separate_rails_and_only_unasked(rank):
     assert "OMPI_MCA_coll_hcoll_enable" not in asked and asked["UCX_NET_DEVICES"] == "mlx5_0:1,mlx5_1:1"
 
 
-def test_libfabric_is_left_alone_where_daos_may_share_it(rank):
+def test_no_nic_is_hidden_from_daos(rank):
     def confines(*args, **env):
         settings = rank.settings(*args, **env)
         assert settings["UCX_NET_DEVICES"] == "mlx5_0:1"
