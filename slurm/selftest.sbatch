@@ -82,6 +82,8 @@ describe "$shared/dataset" >"$shared/expected"
 
 srun --cpu-bind=none --kill-on-bad-exit=0 datastage "$@" -r -t "$scratch" "$shared/dataset" || {
   status=$?
+  # No staging run ends with 1 or above 5 by itself, and Slurm may have killed it before it could say this.
+  ((status >= 2 && status <= 5)) || echo "selftest: if MPI did not start, but other MPI jobs run here, add --bind off"
   echo "selftest: FAILED: datastage ended with status $status"
   exit "$status"
 }

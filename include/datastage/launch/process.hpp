@@ -66,7 +66,7 @@ class Process final : public Supervisor {
   const std::thread::id main_thread_ = std::this_thread::get_id();
   std::atomic<WorldRank> rank_;  ///< As the launcher gives it, until MPI has started.
   const std::string start_advice_;
-  LastWords last_words_;  ///< On rank 0, which the launcher ends if any rank does not start.
+  LastWords last_words_;
   std::atomic<bool> has_started_{false};
   FirstFailure start_failure_{clock};
   std::atomic<Job*> job_ = nullptr;

@@ -1,4 +1,4 @@
-"""The CPUs that ranks get under a real Slurm whose task plugin binds them."""
+"""The CPUs that ranks get under a real Slurm whose task plugin binds them, and a start that fails."""
 
 import json
 import os
@@ -26,14 +26,28 @@ def cpus_of_ranks(report):
     return [rank["cpus"] for binding in json.loads(report.read_text())["bindings"] for rank in binding["ranks"]]
 
 
-def test_the_documented_line_and_the_scripts_give_ranks_their_cpus(tmp_path):
+def on_head(script, folder):
     if os.geteuid() != 0 or not shutil.which("slurmctld") or len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs root, Slurm and two CPUs")
     if not re.search(r"libmpi\.so\S* => (/usr)?/lib", run("ldd", DATASTAGE).stdout):
         pytest.skip("the testbed's Slurm starts the system's Open MPI")
-    make_tree(tmp_path / "source", {"shard": 100})
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "SCRIPTS": str(TESTS.parent / "slurm")}
-    run(TESTS / "testbed/cluster", "--nodes", 2, "--", "bash", "-ec", SCRIPT, env=env, cwd=tmp_path)
+    return run(TESTS / "testbed/cluster", "--nodes", 2, "--", "bash", "-ec", script, env=env, cwd=folder).stdout
+
+
+def test_a_rank_whose_mpi_cannot_start_names_bind_off_before_slurm_kills_the_step(tmp_path):
+    """The advice races with Slurm's SIGKILL and nearly always wins, so it has three tries."""
+    out = on_head("""eval "$(slurm-up)"
+        broken='[ $SLURM_PROCID = 3 ] && export UCX_TLS=rc; exec datastage --network-only 1M'
+        for _ in 1 2 3; do
+          srun -N2 --ntasks-per-node 2 sh -c "$broken" 2>&1 | grep 'MPI did not start' && break
+        done""", tmp_path)
+    assert re.search("MPI did not start. On n1, .*=rail1.* try --bind off", out), out
+
+
+def test_the_documented_line_and_the_scripts_give_ranks_their_cpus(tmp_path):
+    make_tree(tmp_path / "source", {"shard": 100})
+    on_head(SCRIPT, tmp_path)
 
     first, second = cpus_of_ranks(tmp_path / "bare.json")
     assert first != second
