@@ -84,8 +84,9 @@ void adapt_to_lock_limit(Allowance& allowance, std::uint64_t least_buffer_bytes)
   const std::uint64_t limit = raised_limit(RLIMIT_MEMLOCK);
   if (limit >= ample_bytes || can_lock(limit + 1_MiB)) return;
   allowance.lock_limit_bytes = limit;
-  // The other half is for MPI's own queues and buffers.
-  allowance.buffer_bytes = std::min(allowance.buffer_bytes, std::max(limit / 2, least_buffer_bytes));
+  // MPI locks queues and buffers of its own. UCX takes them 20 MiB at a time.
+  const std::uint64_t for_mpi = std::min(limit, std::max(limit / 2, 128_MiB));
+  allowance.buffer_bytes = std::min(allowance.buffer_bytes, std::max(limit - for_mpi, least_buffer_bytes));
 }
 
 }  // namespace datastage

@@ -158,5 +158,5 @@ def test_buffers_fit_the_limit_on_locked_memory_after_it_is_raised(tmp_path):
     unprivileged = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
     wrapper = ["prlimit", f"--memlock={64 * KIB}:{8 * MIB}", *unprivileged]
     err = over_rdma(cluster, "--network-only=8M", wrapper=wrapper).stderr
-    assert len(re.findall(r"n\[0-1\]: buffers are cut to 4\S* MiB, .*ulimit -l\) is 8\S* MiB", err)) == 1
-    assert "ulimit" not in over_rdma(cluster, "--network-only=8M", "--memory=4M", wrapper=wrapper).stderr
+    assert len(re.findall(r"n\[0-1\]: buffers are cut to 2\S* MiB, .*ulimit -l\) is 8\S* MiB", err)) == 1
+    assert "ulimit" not in over_rdma(cluster, "--network-only=8M", "--memory=2M", wrapper=wrapper).stderr
