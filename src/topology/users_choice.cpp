@@ -75,7 +75,8 @@ AppliedSettings apply_settings(const std::vector<Setting>& settings, bool overru
 
 std::vector<Port> ports_chosen_by_user(const Machine& machine, MpiFamily mpi) {
   // Open MPI's list of interfaces is often a site's default, and counts only where it carries the data.
-  const bool uses_open_mpis_tcp = open_mpi_avoids_ucx(mpi) && confined_to_tcp(machine, mpi);
+  const bool has_rdma = std::ranges::any_of(machine.ports, is_rdma, &Port::fabric);
+  const bool uses_open_mpis_tcp = open_mpi_avoids_ucx(mpi) && (!has_rdma || confined_to_tcp(machine, mpi));
   const char* const mpi_devices = uses_open_mpis_tcp ? "OMPI_MCA_btl_tcp_if_include" : "UCX_NET_DEVICES";
   for (const char* variable : {mpi_devices, "FI_CXI_DEVICE_NAME", "FI_EFA_IFACE"}) {
     const std::string list = library_value(variable);

@@ -142,6 +142,13 @@ def test_one_rank_fills_all_rails_though_nodes_list_them_differently():
     assert min(rail_bytes(out)) > 0.6 * max(rail_bytes(out)) > 24 * MIB
 
 
+@pytest.mark.skipif(IS_MPICH, reason="MPICH opens its connections as it starts")
+def test_a_lane_that_cannot_be_connected_leads_to_bind_off():
+    out = on_testbed("""! launch 2 sh -c '[ $OMPI_COMM_WORLD_RANK = 3 ] && export UCX_TLS=sm,self
+                                         exec datastage --timeout 5 --network-only 1M' 2>&1""", "--rails", 2)
+    assert re.search("MPI did not start.*UCX_NET_DEVICES=rail1.*try --bind off", out), out
+
+
 def test_check_binding_passes_a_healthy_cluster_and_catches_a_forced_rail():
     healthy = on_testbed("launch 2 datastage --check-binding", "--nic-mbps", 25)
     assert re.search(r"n1 +3 +rail2,rail3 +rail2,rail3 +same", healthy) and "PASS" in healthy

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.skipif(os.environ.get("MPIR_CVAR_CH4_NETMOD") != "ofi",
 def on_two_rails(script, status=0):
     if run("unshare", "--net", "--mount", "true", status=None).returncode != 0:
         pytest.skip("the testbed needs root")
-    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich", "HYDRA": MPIEXEC[0], "MPIR_CVAR_NOLOCAL": "0"}
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "MPI": "mpich", "HYDRA": MPIEXEC[0],
+           "MPIR_CVAR_NOLOCAL": "0"}
     return run(TESTS / "testbed/cluster", "--nodes", 3, "--rails", 2, "--", "bash", "-ec", script, env=env,
                status=status)
 

@@ -1,6 +1,6 @@
 """The NCCL backend on the real CUDA driver and NCCL, for `make test-gpu`.
 
-Otherwise the cases of several communicators run against the stand-ins, which keeps the cases themselves right.
+Otherwise the cases with four ranks run against the stand-ins, which keeps the cases themselves right.
 """
 
 import json
@@ -39,8 +39,8 @@ class SharedGpu:
             log.unlink()
         cluster = Cluster(self.folder / "nodes", ranks=[1] * nodes)
         settings = [f"{name}={value}" for name, value in {**self.env, **env}.items()]
-        argv = [*cluster.launcher(), *AS_OWN_HOST, "env", *settings, DATASTAGE, "--backend=nccl", "--bind=off",
-                "--timeout=60", *options, "-rT", source, "copy"]
+        argv = [*cluster.launcher(), *AS_OWN_HOST, "env", *settings, DATASTAGE, "--backend=nccl",
+                "--bind=off", "--timeout=60", *options, "-rT", source, "copy"]
         done = finish(start(argv), status, timeout=300)
         if status == 0:
             cluster.assert_copies(source, "copy")
@@ -75,7 +75,7 @@ def test_ranks_that_share_one_gpu(gpu, tmp_path, nodes):
 
 
 def test_a_group_of_broadcasts_from_two_roots(gpu, tmp_path):
-    """Two chunks among four nodes are half padding. From NCCL 2.29 on, such a group has a kernel of its own."""
+    """Two chunks among four nodes are half padding. NCCL 2.29 has a new kernel for such a group."""
     gpu.stage(4, make_tree(tmp_path / "data", {"a": 256 * KIB, "b": 200 * KIB}), "-b", "256K")
     roots = [log.read_text().count("Broadcast: opCount") for log in tmp_path.glob("nccl.*")]
     assert roots == [3] * 4  # The first tries the connection.

@@ -23,7 +23,8 @@ mv binding-*.json check-binding.json
 
 
 def cpus_of_ranks(report):
-    return [rank["cpus"] for binding in json.loads(report.read_text())["bindings"] for rank in binding["ranks"]]
+    bindings = json.loads(report.read_text())["bindings"]
+    return [rank["cpus"] for binding in bindings for rank in binding["ranks"]]
 
 
 def on_head(script, folder):
@@ -32,7 +33,8 @@ def on_head(script, folder):
     if not re.search(r"libmpi\.so\S* => (/usr)?/lib", run("ldd", DATASTAGE).stdout):
         pytest.skip("the testbed's Slurm starts the system's Open MPI")
     env = {"PATH": f"{BIN}:{os.environ['PATH']}", "SCRIPTS": str(TESTS.parent / "slurm")}
-    return run(TESTS / "testbed/cluster", "--nodes", 2, "--", "bash", "-ec", script, env=env, cwd=folder).stdout
+    return run(TESTS / "testbed/cluster", "--nodes", 2, "--", "bash", "-ec", script, env=env,
+               cwd=folder).stdout
 
 
 def test_a_rank_whose_mpi_cannot_start_names_bind_off_before_slurm_kills_the_step(tmp_path):
