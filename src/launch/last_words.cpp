@@ -13,8 +13,6 @@ namespace {
 
 /// For the child of a fork, so it makes nothing but system calls.
 [[noreturn]] void say_after_end_of(int pipe, const std::string& line) {
-  setsid();  // Launchers signal a rank's whole process group.
-  std::signal(SIGTERM, SIG_IGN);
   char byte = 0;
   while (read(pipe, &byte, 1) < 0 && errno == EINTR) continue;
   _exit(write(STDERR_FILENO, line.data(), line.size()) < 0 ? 1 : 0);
@@ -22,13 +20,14 @@ namespace {
 
 }  // namespace
 
-LastWords::LastWords(std::string line) {
+LastWords::LastWords(std::string line, When when) {
   std::array<int, 2> ends{};
   if (line.empty() || pipe2(ends.data(), O_CLOEXEC) != 0) return;
   const auto [reading_end, writing_end] = ends;
   line += '\n';
   const pid_t child = fork();
   if (child == 0) {
+    if (when == When::always) setsid();
     close(writing_end);
     say_after_end_of(reading_end, line);
   }

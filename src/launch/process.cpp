@@ -41,13 +41,6 @@ void exit_after(std::chrono::seconds delay, Exit status) {
   if (sooner != 0 && sooner < delay.count()) alarm(sooner);
 }
 
-/// If any rank does not start, the launcher ends rank 0 too, whose last words then serve for all. But Slurm
-/// kills the child that would say them, so there only a rank that has ended by itself is heard.
-bool must_leave_last_words() {
-  const std::optional<LocalRank> local = local_rank();
-  return launched_rank() == 0 || (local && local->launcher == "Slurm");
-}
-
 RankLocation own_location() {
   const std::optional<LocalRank> local = local_rank();
   return {.host = node_name(), .boot_id = boot_id(), .ranks_on_node = local ? local->size : std::nullopt};
@@ -59,7 +52,9 @@ Process::Process(const Job::Settings& settings, const StartLibrary& start_librar
     : settings_{settings},
       rank_{WorldRank{launched_rank()}},
       start_advice_{std::move(start_advice)},
-      last_words_{must_leave_last_words() ? start_advice_ : ""},
+      // Ranks that fail by themselves speak. Of those that the launcher then kills, one is enough.
+      last_words_{start_advice_,
+                  launched_rank() == 0 ? LastWords::When::always : LastWords::When::unless_killed},
       watchdog_{settings.timeout + start_allowance, least_grace_after_signal, [this] { end_alone(); }} {
   prepare([&] { start(start_library); });
   has_started_ = true;

@@ -31,4 +31,4 @@ def test_each_lane_takes_its_own_rail(tmp_path):
 def test_a_provider_that_cannot_start_leads_to_bind_off():
     done = on_two_rails("launch 2 env FI_PROVIDER=efa datastage --network-only=1M", status=None)
     assert done.returncode != 0
-    assert len(re.findall("MPI did not start.*FI_TCP_IFACE=rail0.*try --bind off", done.stderr)) == 1
+    assert re.search("MPI did not start.*FI_TCP_IFACE=rail.*try --bind off", done.stderr)
