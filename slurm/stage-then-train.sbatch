@@ -7,6 +7,7 @@
 # DEST is a mirror: what earlier runs staged there and SOURCE lacks is removed, unless --keep is given.
 # After preemption Slurm starts it again, and datastage copies only what a node lacks.
 #SBATCH --job-name=stage-then-train
+#SBATCH --exclusive
 #SBATCH --requeue
 #SBATCH --no-kill
 #SBATCH --open-mode=append
@@ -95,7 +96,7 @@ for ((attempt = 1; ; attempt++)); do
   bad=$notes/bad.${SLURM_RESTART_COUNT:-0}.$attempt
   # datastage ends all its ranks with one status. Were Slurm to kill them, srun would report 137 in its place.
   {
-    on_hosts "$(list <<<"$hosts")" --kill-on-bad-exit=0 datastage -r -T "${options[@]}" \
+    on_hosts "$(list <<<"$hosts")" --cpu-bind=none --kill-on-bad-exit=0 datastage -r -T "${options[@]}" \
       --min-nodes="$needed" --good-nodes="$good" --bad-nodes="$bad" -- "$source" "$DATASET" 2>&1 >&3 |
       tee "$notes/errors" >&2
   } 3>&1

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "datastage/cli/source_options.hpp"
 #include "datastage/schedule/sizing.hpp"
 #include "datastage/source/connect.hpp"
+#include "datastage/source/daos/uri.hpp"
 
 namespace datastage {
 namespace {
@@ -46,7 +49,7 @@ void take_operands(const Arguments& arguments, Options& options) {
                 fmt::format("refusing to create {}: {}. To mean that very name, write {}",
                             quote(options.destination), *hint, quote("./" + options.destination))};
   }
-  if (options.from && !operands.empty() && !locate(operands.front()).prefix.empty()) {
+  if (options.from && !operands.empty() && is_daos_uri(operands.front())) {
     throw usage_error(fmt::format("--from takes a path on that node, not {}", quote(operands.front())));
   }
   if (operands.empty()) options.form = Form::directory;
@@ -237,6 +240,8 @@ Options datastage_options(const Arguments& arguments) {
     throw usage_error("--good-nodes and --bad-nodes name the same file");
   if (reads_source(options.action)) {
     take_operands(arguments, options);
+    options.bind.reads_daos = std::ranges::any_of(options.source.operands, is_daos_uri);
+    options.bind.has_listed_sources = options.source.operands.empty();
   } else {
     refuse_what_needs_a_source(arguments);
   }

@@ -17,6 +17,8 @@ constexpr double tolerated_slowness = 1.5;
 constexpr double slow_rate_ratio = 0.4;
 /// A chunk that this many nodes cannot read, or are all late with, is tried no further.
 constexpr std::size_t most_readers_tried = 4;
+/// Earlier rates scatter too much to send a node what it could read itself.
+constexpr Seconds time_to_measure{2};
 constexpr Seconds least_patience{1};
 
 bool is_slow(const Readers::Reader& reader, const Readers::Capacity& capacity) {
@@ -63,6 +65,8 @@ void Scheduler::hear(const Receipt& receipt, Seconds now) {
 }
 
 Batch Scheduler::next_batch(Seconds now) {
+  has_news_ |= now_ <= time_to_measure && now > time_to_measure;
+  now_ = now;
   if (has_news_) {
     deal_again();
     deal();
@@ -202,10 +206,7 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
   if (unread_bytes > 0 && unread_bytes >= counted_nodes * bytes_ahead) return false;
 
   const std::uint64_t lane_bytes = unread_bytes + rounds_.bytes() + capacity.nodes * chunk_bytes;
-  std::vector<NodeId> weak_readers;
-  for (NodeId node; node.value() < readers_.size(); ++node) {
-    if (!readers_.is_fit(node) || is_slow(readers_[node], capacity)) weak_readers.push_back(node);
-  }
+  std::vector<NodeId> weak_readers = find_weak_readers(capacity);
   ++deals_;
   bool has_dealt = false;
   for (NodeId node; node.value() < readers_.size(); ++node) {
@@ -222,6 +223,15 @@ bool Scheduler::deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead
     has_dealt = true;
   }
   return has_dealt;
+}
+
+std::vector<NodeId> Scheduler::find_weak_readers(const Readers::Capacity& capacity) const {
+  std::vector<NodeId> weak;
+  for (NodeId node; node.value() < readers_.size(); ++node) {
+    if (!readers_.is_fit(node) || (now_ > time_to_measure && is_slow(readers_[node], capacity)))
+      weak.push_back(node);
+  }
+  return weak;
 }
 
 std::optional<Order> Scheduler::take_for(NodeId reader, std::uint64_t bytes,

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from race import race
 from scale import control, model, scale
+from shares import shares
 from uneven import uneven
 from width import width
 
-PARTS = ("race", "uneven", "scale", "control", "model", "width")
+PARTS = ("race", "uneven", "shares", "scale", "control", "model", "width")
 
 
 def main() -> None:
@@ -32,6 +33,8 @@ def main() -> None:
         race(args.seed, args.peers, build / "race.svg")
     if "uneven" in args.parts:
         uneven(args.seed)
+    if "shares" in args.parts:
+        shares(args.seed)
     if "scale" in args.parts:
         scale(args.seed, build)
     if "control" in args.parts:

@@ -78,6 +78,11 @@ def dataset(shape: str, seed: str) -> Path:
     return root
 
 
+def empty_job() -> str:
+    """An MPI program that only starts and ends."""
+    return subprocess.check_output([TESTBED / "empty-job"], text=True).strip()
+
+
 def table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     """Prints Markdown, a row at a time."""
     columns = list(header)

@@ -92,7 +92,7 @@ def test_a_dry_run_changes_nothing(cluster):
 def test_a_failure_keeps_the_work_and_a_bad_node_drops_out(cluster):
     original = make_tree(cluster.root / "n1/model", FILES)
     before = history_of(original.parent)
-    rules = [f"call=fsync,syncfs path={cluster.nodes[0]} do=EIO"]
+    rules = [f"call=fchmod path={cluster.nodes[0]}/.model.datastage/partial/tree/large do=EIO"]
     stage_from(cluster, "n1", "-rT", "model", "model", rules=rules, status=4)
     run = stage_from(cluster, "n1", "--min-nodes=2", "-rT", "model", "model", rules=rules)
     assert run.source_bytes() < MIB and "good=2 bad=1" in run.stdout

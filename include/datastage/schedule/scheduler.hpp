@@ -63,7 +63,9 @@ class Scheduler {
   void deal();
   /// Deals at most one chunk to each node. Returns whether it dealt any.
   bool deal_to_all(std::uint64_t chunk_bytes, std::uint64_t bytes_ahead, const Readers::Capacity& capacity);
-  /// A node reads what it needs itself first, and last what those need that read badly or not at all.
+  /// The nodes that read badly or not at all.
+  [[nodiscard]] std::vector<NodeId> find_weak_readers(const Readers::Capacity& capacity) const;
+  /// A node reads what it needs itself first, and last what weak readers need.
   [[nodiscard]] std::optional<Order> take_for(NodeId reader, std::uint64_t bytes,
                                               std::vector<NodeId>& weak_readers);
   /// Less than `chunk_bytes`, or 0, if the node would fall behind the others.
@@ -80,6 +82,7 @@ class Scheduler {
   std::uint64_t unsettled_chunks_ = 0;
   std::uint64_t next_id_ = 1;
   std::uint64_t deals_ = 0;
+  Seconds now_{};  ///< At the latest batch.
   Batch batch_;
   bool has_news_ = false;
 };
