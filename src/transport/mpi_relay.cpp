@@ -45,8 +45,12 @@ class MpiRelay final : public Relay {
   [[nodiscard]] int rank_of(NodeId node) const { return ranks_.at(node.index()).value(); }
 
   void advance() {
-    while (forwarding_ < slices_.size() && slices_[forwarding_].requests.are_complete())
-      forward(slices_[forwarding_++]);
+    // Slices are passed on in order, which is how the next node tells them apart. One that ends here holds up
+    // no other, or the two trees would wait for each other.
+    const auto is_ready = [](PendingSlice& slice) {
+      return slice.to.empty() || slice.requests.are_complete();
+    };
+    while (forwarding_ < slices_.size() && is_ready(slices_[forwarding_])) forward(slices_[forwarding_++]);
     while (forwarding_ > 0 && slices_.front().requests.are_complete()) {
       if (slices_.front().ends_chunk) ++finished_;
       slices_.pop_front();
@@ -67,7 +71,7 @@ class MpiRelay final : public Relay {
 
   std::vector<WorldRank> ranks_;
   std::deque<PendingSlice> slices_;
-  std::size_t forwarding_ = 0;  ///< How many slices at the front have arrived.
+  std::size_t forwarding_ = 0;  ///< How many slices at the front need no further call.
   std::uint64_t finished_ = 0;
 };
 

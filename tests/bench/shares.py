@@ -44,7 +44,8 @@ def shares(seed: str) -> None:
         rig = Rig(nodes=nodes, rails=4, nic_mbps=14)
         floor = size / (rig.rails * rig.nic_mbps * 1e6)
         run = rig.run(FROM_ONE, laps=LAPS, DATA=source, EMPTY_JOB=empty_job())
-        peer = rig.run(SBCAST, DATA=source)["seconds"] if shutil.which("sbcast") else float("nan")
+        has_peer = nodes == 4 and shutil.which("sbcast")  # On ten nodes it takes minutes.
+        peer = rig.run(SBCAST, DATA=source)["seconds"] if has_peer else float("nan")
         return [nodes, floor, run["seconds"], floor / (run["seconds"] - run["empty"]), peer]
 
     table("--from", ["Nodes", "Floor (s)", "Seconds", "Net of floor", "sbcast (s)"], map(from_row, (4, 10)))

@@ -2,7 +2,7 @@
 
 usage: model.py STEPS [FIRST_SEED] [--plain]
 
---plain leaves out --delete and --keep, so that a build without them can be judged.
+--plain leaves out the options that the first release lacks, so that it can be judged.
 """
 
 import os
@@ -17,7 +17,7 @@ from functools import partial
 from campaign import remove
 from faults import STATE, read_events, wait_for_ranks
 from harness import KIB, MIB, Cluster, finish
-from oracle import Broken, NodeOracle, Request, readable, require, scan
+from oracle import Broken, NodeOracle, Request, judge_shares, readable, require, scan
 from users import ALICE, BOB, CAROL, IS_ROOT, PROJECT, STAFF, STRANGER, public_site
 
 STEPS_PER_HISTORY = 40
@@ -170,7 +170,11 @@ class History:
                  *dice.choice([["-rT", source]] * 4 + [["-r", f"{source}/."]]), "data"]
         account = BOB if IS_ROOT and dice.random() < 0.04 else ALICE
         nodes = dice.choice([[node] for node in self.nodes] + [self.nodes[:2], self.nodes])
-        return account, nodes, words, Request(account.uid, source.resolve(), len(nodes), removal, excluded)
+        has_peers = len(nodes) > 1 and not self.plain
+        split = ["--split", f"--seed={dice.randrange(3)}"] if has_peers and dice.random() < 0.4 else []
+        origin = [f"--from={dice.choice(nodes).name}"] if has_peers and dice.random() < 0.25 else []
+        request = Request(account.uid, source.resolve(), len(nodes), removal, excluded, bool(split), bool(origin))
+        return account, nodes, [*split, *origin, *words], request
 
     def run(self):
         command = self.choose_command()
@@ -217,6 +221,10 @@ class History:
         for node in nodes:
             succeeded = result.returncode == 0 and node.name not in dropped
             self.oracles[node].judge(request, succeeded, was_refused=not succeeded and not struck(events))
+        if request.is_split and result.returncode == 0:
+            judge_shares(request, [self.oracles[node] for node in nodes if node.name not in dropped])
+            self.counts["good runs with --split"] += 1
+        self.counts["good runs with --from"] += request.has_origin and result.returncode == 0
         for other in others:
             require(readable(other, nodes[0].parent) <= known[other], "data was exposed", other.uid)
         return result.returncode, events
@@ -224,7 +232,7 @@ class History:
     def judge_status(self, account, nodes, request, status, fault):
         if fault:
             self.counts[f"faults that struck: {fault}"] += 1
-        may_end_run = fault and (fault not in SURVIVABLE or len(nodes) == 1 or self.plain)
+        may_end_run = fault and (fault not in SURVIVABLE or len(nodes) == 1 or request.has_origin or self.plain)
         if status == 0 or (may_end_run and FAULTS[fault][1] in (status, None)):
             self.counts["runs that succeeded" if status == 0 else "runs that a fault ended"] += 1
             return

@@ -52,6 +52,8 @@ class Request:
     node_count: int
     removal: str  # "--delete", "--keep" or "".
     excluded: str
+    is_split: bool = False
+    has_origin: bool = False  # --from
 
     def __post_init__(self):
         self.in_source = scan(self.source)
@@ -86,6 +88,9 @@ class NodeOracle:
         return {path: known for path, known in self.written.items()
                 if path not in request.named and known.entry.owner == request.uid}
 
+    def surely_wrote(self, path, uid):
+        return path in self.written and self.written[path].is_certain and self.written[path].entry.owner == uid
+
     def is_dropped(self, path, request):
         """Whether the source has dropped it, so that several nodes must drop it too."""
         return (request.node_count > 1 and not request.removal and path not in request.in_source
@@ -101,7 +106,9 @@ class NodeOracle:
                            for path, entry in request.named.items() if path in self.before)
         has_other_source = any(known.sources != {request.source} for known in leftovers.values())
         is_unclear = has_other_source and request.node_count > 1 and not request.removal
-        return status == 2 and (is_foreign or changes_kind or is_unclear)
+        files = {entry.inode for entry in request.named.values() if entry.kind == "-"}
+        has_too_few = request.is_split and len(files) < request.node_count
+        return status == 2 and (is_foreign or changes_kind or is_unclear or has_too_few)
 
     def judge(self, request, succeeded, was_refused):
         after = scan(self.tree)
@@ -122,11 +129,14 @@ class NodeOracle:
             if new and path in after and (entry.kind == "l" or "d" not in (entry.kind, new.kind)):
                 continue  # cp would overwrite it too.
             require(path in self.written, "an entry of the user's was lost", path)
+            require(path in after or request.removal != "--keep", "--keep removed something", path)
             require(new or request.removal == "--delete" or self.is_dropped(path, request),
                     "a leftover was removed against the rule", path)
 
     def judge_success(self, request, after):
         for path, entry in request.named.items():
+            if request.is_split and entry.kind == "-":
+                continue  # See judge_shares().
             require(path in after and after[path][:2] == entry[:2], "exit 0 with a stale copy", path)
             require(after[path].owner == request.uid, "another user's entry passed as the copy", path)
         for path, known in self.leftovers(request).items():
@@ -149,3 +159,16 @@ class NodeOracle:
             if path in self.written and path in request.named:
                 known = self.written[path]
                 known.sources = {request.source} | (set() if succeeded else known.sources)
+
+
+def judge_shares(request, oracles):
+    """After a good run with --split, and after each node has been judged."""
+    trees = [scan(oracle.tree) for oracle in oracles]
+    for path, entry in request.named.items():
+        if entry.kind != "-":
+            continue
+        require(any(path in tree and tree[path][:2] == entry[:2] for tree in trees), "no node has a file", path)
+        written = [tree[path] for oracle, tree in zip(oracles, trees)
+                   if path in tree and tree[path].kind == "-" and oracle.surely_wrote(path, request.uid)]
+        is_exact = len(written) <= 1 and all(copy[:2] == entry[:2] for copy in written)
+        require(is_exact or request.removal == "--keep", "a node kept more than its share", path)
