@@ -33,7 +33,7 @@ CONDA_MPICH ?= $(abspath $(BUILD))/conda-mpich
 libfabric_settings := MPIEXEC=$(CONDA_MPICH)/bin/mpiexec \
   MPICXX='$(CONDA_MPICH)/bin/mpicxx -cxx=$(CXX) -Wl,-rpath,$(CONDA_MPICH)/lib'
 multi_node_tests := any_layout or exact_names or read_error_on_one or damage_in_transit or warm_nodes_feed
-asan_tests := not (test_slurm or test_install or test_operands or test_campaign or test_model or test_real_file_systems or test_nccl_abi or test_mpi_start or test_real_gpu)
+asan_tests := not (test_slurm or test_recipes or test_install or test_operands or test_campaign or test_model or test_real_file_systems or test_nccl_abi or test_mpi_start or test_real_gpu)
 tsan_tests := $(multi_node_tests) or test_sum or verify_names or (test_unit and (pool or thread))
 mpich_tests := $(multi_node_tests) or over_tcp or faulty_allgatherv
 libfabric_tests := $(multi_node_tests) or test_libfabric or little_else

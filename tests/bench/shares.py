@@ -29,7 +29,9 @@ stage --split --copies 2 --seed 1 --verify >/dev/null
 
 wipe n0 n1 n2 n3
 copy_shares() {
-  for node in n0 n1 n2 n3; do on $node "cd $SHARED/data; xargs -P 4 -n 1 cp -t $LOCAL <$CLUSTER/$node/share" & done
+  for node in n0 n1 n2 n3; do
+    on $node "cd $SHARED/data; xargs -P 4 -n 1 cp -t $LOCAL <$CLUSTER/$node/share" &
+  done
   wait
 }
 timed own copy_shares

@@ -173,7 +173,8 @@ class History:
         has_peers = len(nodes) > 1 and not self.plain
         split = ["--split", f"--seed={dice.randrange(3)}"] if has_peers and dice.random() < 0.4 else []
         origin = [f"--from={dice.choice(nodes).name}"] if has_peers and dice.random() < 0.25 else []
-        request = Request(account.uid, source.resolve(), len(nodes), removal, excluded, bool(split), bool(origin))
+        request = Request(account.uid, source.resolve(), len(nodes), removal, excluded,
+                          bool(split), bool(origin))
         return account, nodes, [*split, *origin, *words], request
 
     def run(self):
@@ -232,7 +233,8 @@ class History:
     def judge_status(self, account, nodes, request, status, fault):
         if fault:
             self.counts[f"faults that struck: {fault}"] += 1
-        may_end_run = fault and (fault not in SURVIVABLE or len(nodes) == 1 or request.has_origin or self.plain)
+        has_stand_in = len(nodes) > 1 and not request.has_origin and not self.plain
+        may_end_run = fault and not (fault in SURVIVABLE and has_stand_in)
         if status == 0 or (may_end_run and FAULTS[fault][1] in (status, None)):
             self.counts["runs that succeeded" if status == 0 else "runs that a fault ended"] += 1
             return

@@ -89,7 +89,8 @@ class NodeOracle:
                 if path not in request.named and known.entry.owner == request.uid}
 
     def surely_wrote(self, path, uid):
-        return path in self.written and self.written[path].is_certain and self.written[path].entry.owner == uid
+        known = self.written.get(path)
+        return known and known.is_certain and known.entry.owner == uid
 
     def is_dropped(self, path, request):
         """Whether the source has dropped it, so that several nodes must drop it too."""
@@ -167,7 +168,8 @@ def judge_shares(request, oracles):
     for path, entry in request.named.items():
         if entry.kind != "-":
             continue
-        require(any(path in tree and tree[path][:2] == entry[:2] for tree in trees), "no node has a file", path)
+        require(any(path in tree and tree[path][:2] == entry[:2] for tree in trees),
+                "no node has a file", path)
         written = [tree[path] for oracle, tree in zip(oracles, trees)
                    if path in tree and tree[path].kind == "-" and oracle.surely_wrote(path, request.uid)]
         is_exact = len(written) <= 1 and all(copy[:2] == entry[:2] for copy in written)

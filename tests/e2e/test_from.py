@@ -26,8 +26,9 @@ def stage_from(cluster, host, *operands, **settings):
 
 
 @pytest.mark.parametrize("host", ["n0", "n2"])
-@pytest.mark.parametrize("operands", [["-r", "model", "model"], ["-rT", "model", "model"], ["-r", "model", "."],
-                                      ["-rf", "--delete", "--chmod=u+w", "model/.", "model"]], ids=" ".join)
+@pytest.mark.parametrize("operands", [
+    ["-r", "model", "model"], ["-rT", "model", "model"], ["-r", "model", "."],
+    ["-rf", "--delete", "--chmod=u+w", "model/.", "model"]], ids=" ".join)
 def test_the_same_path_leaves_the_original_alone(cluster, host, operands):
     original = make_tree(cluster.root / host / "model", FILES)
     before = history_of(cluster.root / host)
@@ -79,7 +80,8 @@ def test_verify_finds_a_bad_copy(cluster):
     make_tree(cluster.root / "n1/model", FILES)
     stage_from(cluster, "n1", "-rT", "model", "model")
     (cluster.root / "n2/model/other").write_bytes(bytes(300_000))
-    assert "n2: 'model/other'" in stage_from(cluster, "n1", "--verify", "-rT", "model", "model", status=1).stderr
+    run = stage_from(cluster, "n1", "--verify", "-rT", "model", "model", status=1)
+    assert "n2: 'model/other'" in run.stderr
 
 
 def test_a_dry_run_changes_nothing(cluster):
@@ -133,7 +135,8 @@ def test_each_byte_leaves_the_origin_once_over_all_its_nics(tmp_path):
         launch 2 datastage --from n2 --report report -r $LOCAL/model $LOCAL/model
         rm $CLUSTER/n2/local/model/old
         launch 2 datastage --from n2 -r $LOCAL/model $LOCAL/model 2>&1
-        for node in n0 n1 n3 n4; do diff -r $CLUSTER/{n2,$node}/local/model; done""", "--nodes", 5, cwd=tmp_path)
+        for node in n0 n1 n3 n4; do diff -r $CLUSTER/{n2,$node}/local/model; done""",
+                     "--nodes", 5, cwd=tmp_path)
     assert re.search(r"removed '.*/model/old'", out), out
-    origin = next(node for node in json.loads((tmp_path / "report").read_text())["nodes"] if node["host"] == "n2")
+    origin = json.loads((tmp_path / "report").read_text())["nodes"][2]
     assert all(0.45 * size < nic["tx_bytes"] < 0.55 * size for nic in origin["nics"]), origin["nics"]

@@ -23,8 +23,8 @@ def blocks(title):
 def job(slurm, tmp_path):  # noqa: F811
     """Runs a block as the script of a job. `files` appear in its working directory, and `bin` is on PATH."""
     def run(script, files=None, before="", after=""):
-        files = {"job": "#!/bin/bash\nset -e\n" + script, "bin/python": f'#!/bin/sh\nexec {sys.executable} "$@"',
-                 **(files or {})}
+        files = {"job": "#!/bin/bash\nset -e\n" + script,
+                 "bin/python": f'#!/bin/sh\nexec {sys.executable} "$@"', **(files or {})}
         make_tree(tmp_path, {f"{name}.in": text.encode() for name, text in files.items()})
         out = slurm(f"""
             for file in {' '.join(files)}; do
@@ -48,7 +48,7 @@ def assert_alike_on_all_nodes(root, path):
 def test_model_from_the_first_node(job, tmp_path):
     job(*blocks("A model that the first node downloads"), {"bin/hf": '#!/bin/sh\ncp -r source "$4"'})
     assert_alike_on_all_nodes(tmp_path, "model")
-    assert snapshot(tmp_path / "n2/model", attributes=False) == snapshot(tmp_path / "source", attributes=False)
+    assert snapshot(tmp_path / "n2/model", False) == snapshot(tmp_path / "source", False)
 
 
 def test_compile_cache(job, tmp_path):
@@ -79,14 +79,14 @@ def test_outputs(job, tmp_path):
     make_tree(tmp_path, {"shared/run/n1/older": 5})
     job("".join(blocks("Getting outputs back to shared storage")), before="""
         cp -r source $CLUSTER/n0/local/checkpoint
-        for node in n0 n1 n2; do mkdir $CLUSTER/$node/local/out; echo $node >$CLUSTER/$node/local/out/log; done""")
+        for node in n0 n1 n2; do on $node "mkdir $LOCAL/out; hostname >$LOCAL/out/log"; done""")
     run = tmp_path / "shared/run"
     assert snapshot(run / "checkpoint") == snapshot(tmp_path / "n0/checkpoint")
     assert [(run / node / "log").read_text() for node in ("n0", "n1", "n2")] == ["n0\n", "n1\n", "n2\n"]
     assert (run / "n1/older").exists()
 
 
-@pytest.mark.skipif(not (shutil.which("weed") and shutil.which("rclone")), reason="needs SeaweedFS and rclone")
+@pytest.mark.skipif(not (shutil.which("weed") and shutil.which("rclone")), reason="needs weed and rclone")
 def test_s3_bucket(job, tmp_path):
     """The second run must see an object that was replaced with its size and its time kept."""
     make_tree(tmp_path / "first", {"large": 9 * MIB, "dir/small": 1000, "dir/gone": 5, "same": MIB})
@@ -94,13 +94,16 @@ def test_s3_bucket(job, tmp_path):
     shutil.copy(tmp_path / "first/same", tmp_path / "second")
     stage, = blocks("A bucket on S3")
     upload = "rclone -q sync --ignore-times {} s3:BUCKET/dataset\n"
-    script = upload.format("first") + stage + "srun diff -r first /local/dataset\n" + upload.format("second") + stage
+    check = "srun diff -r first /local/dataset\n"
+    script = upload.format("first") + stage + check + upload.format("second") + stage
     out = job(script.replace("BUCKET", "bucket"), before="""
         find first second -exec touch -d 2020-01-01 {} +
         mkdir store
-        weed server -dir=store -ip=198.18.0.254 -s3 -master.telemetry=false -master.volumeSizeLimitMB=64 &>weed.log &
-        export RCLONE_CONFIG=/dev/null RCLONE_CONFIG_S3_TYPE=s3 RCLONE_CONFIG_S3_PROVIDER=SeaweedFS
-        export RCLONE_CONFIG_S3_ENDPOINT=http://198.18.0.254:8333 RCLONE_CONFIG_S3_ENV_AUTH=false
+        unset ${!AWS_*}
+        AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test weed server -dir=store -ip=198.18.0.254 -s3 \\
+          -master.telemetry=false -master.volumeSizeLimitMB=64 &>weed.log &
+        export RCLONE_CONFIG=/dev/null RCLONE_CONFIG_S3_{TYPE=s3,PROVIDER=SeaweedFS}
+        export RCLONE_CONFIG_S3_{ENDPOINT=http://198.18.0.254:8333,ACCESS_KEY_ID=test,SECRET_ACCESS_KEY=test}
         until rclone -q --low-level-retries 1 --retries 1 mkdir s3:bucket 2>/dev/null; do sleep 0.5; done""")
     assert re.findall(r"^DONE.* moved=(\d+)", out, re.M) == [str(10 * MIB + 1005), str(9 * MIB + 1000)], out
     for node in ("n0", "n1", "n2"):

@@ -38,7 +38,8 @@ def assert_dealt(found, copies=1, paths=SHARDS):
 
 
 def test_shares_are_equal_and_each_node_reads_its_own(cluster, source, tmp_path):
-    run = stage(cluster, source, "--split", "--report", tmp_path / "report", rules=["call=MPI_Irecv path=data do=log"])
+    run = stage(cluster, source, "--split", "--report", tmp_path / "report",
+                rules=["call=MPI_Irecv path=data do=log"])
     found = shares(cluster, source)
     assert_dealt(found)
     sizes = [sum(SHARDS[path] for path in share) for share in found]
@@ -59,7 +60,7 @@ def test_the_deal_depends_only_on_names_sizes_nodes_and_seed(tmp_path, source):
 
     first = deal("a", (1, 1, 1), source)
     assert deal("b", (3, 2, 3), make_tree(tmp_path / "twin", SHARDS, seed=2)) == first
-    assert not {frozenset(share) for share in deal("c", (1, 1, 1), source, "--seed=1")} & set(map(frozenset, first))
+    assert not any(share in first for share in deal("c", (1, 1, 1), source, "--seed=1"))
 
 
 @pytest.mark.parametrize("nodes, copies, groups", [(4, 2, [2, 2]), (5, 2, [3, 2]), (3, 3, [1, 1, 1])])
@@ -80,13 +81,13 @@ def test_companions_stay_together_and_common_files_go_everywhere(cluster, tmp_pa
     for number in range(4):
         os.link(source / f"x{number}.bin", source / f"twin{number}")
         (source / f"link{number}").symlink_to(f"store/{number}")
-        (source / f"meta/../chain{number}").symlink_to(f"link{number}")
+        (source / f"chain{number}").symlink_to(f"link{number}")
     stage(cluster, source, "--split", "--common", "*.json", "--common", "meta/")
     common = {"x0.json", "meta/deep/labels", "store"}
     found = shares(cluster, source)
     assert all(common <= share for share in found)
-    assert_dealt([share - common for share in found],
-                 paths=[path for path, entry in snapshot(source).items() if entry[0] != "d" and path not in common])
+    files = {path for path, entry in snapshot(source).items() if entry[0] != "d"}
+    assert_dealt([share - common for share in found], paths=files - common)
     for node, share in zip(cluster.nodes, found):
         for number in range(4):
             for names in ([f"x{number}.bin", f"x{number}.bin.idx", f"twin{number}"],
@@ -96,9 +97,10 @@ def test_companions_stay_together_and_common_files_go_everywhere(cluster, tmp_pa
     stage(cluster, source, "--split", "--common", "*.json", "--common", "meta/", "--verify")
 
 
-@pytest.mark.parametrize("ranks, options", [((2,) * 4, ["--seed=1"]), ((1,) * 6, []), ((3,) * 4, ["--copies=2"])],
+@pytest.mark.parametrize("ranks, options",
+                         [((2,) * 4, ["--seed=1"]), ((1,) * 6, []), ((3,) * 4, ["--copies=2"])],
                          ids=["another seed", "more nodes", "more copies"])
-def test_a_reshuffle_reads_nothing_and_leaves_exactly_the_new_share(cluster, source, tmp_path, ranks, options):
+def test_a_reshuffle_reads_nothing_and_leaves_only_the_new_share(cluster, source, tmp_path, ranks, options):
     stage(cluster, source, "--split")
     cluster = Cluster(cluster.root, ranks)
     run = stage(cluster, source, "--split", "-q", *options)
