@@ -172,3 +172,17 @@ def test_a_failure_aborts_every_communicator(gpus, trio, source, fault, message)
 def test_wrong_gpu_params_are_refused_whatever_the_backend(source, tmp_path):
     err = run(DATASTAGE, "--gpu-params", '{"GPUs": 1}', "-r", source, tmp_path / "copy", status=2).stderr
     assert "unknown key 'GPUs'" in err and not (tmp_path / "copy").exists()
+
+
+def test_chunks_for_some_nodes_travel_beside_those_for_all(gpus, trio, source):
+    gpus.stage(trio, source, "--split", "--common=large", "--copies=2")
+    assert all((node / "copy/large").read_bytes() == (source / "large").read_bytes() for node in trio.nodes)
+    gpus.stage(trio, source, "--from=n1")
+    trio.assert_copies(source, "copy")
+
+
+def test_the_others_go_on_when_a_node_drops_out(gpus, trio, source):
+    result = gpus.stage(trio, source, "--min-nodes=2", *MANY_ROUNDS, only="n0", LD_PRELOAD=standin("faults"),
+                        FAULTS="'call=pwrite after=4 do=EIO'")
+    assert "n0 drops out" in result.stderr and not trio.nodes.pop(0).joinpath("copy").exists()
+    trio.assert_copies(source, "copy")
