@@ -51,6 +51,20 @@ void print_shares(Engine& engine) {
   });
 }
 
+/// Collective over the world.
+void print_plan(Engine& engine, const Workload& workload) {
+  const Manifest& entries = workload.catalog.share.entries;
+  const auto holders_of = find_holders(engine, workload);
+  print_entries(engine.job(), entries, [&](std::uint32_t index) -> std::string {
+    const Entry& entry = entries[index];
+    if (entry.kind != Kind::file) return {};
+    return fmt::format("{} -> {} ({} bytes){}\n", escaped(typed_path(workload.dataset.operands, entry)),
+                       escaped(workload.workspace.target().shown_path(entry.path())), entry.size,
+                       holders_of(index));
+  });
+  if (engine.options().split) print_shares(engine);
+}
+
 }  // namespace
 
 void dry_run(Engine& engine) {
@@ -58,15 +72,9 @@ void dry_run(Engine& engine) {
   const Options& options = engine.options();
   engine.with_workload(Engine::Access::read_only, [&](Workload& workload) {
     const Catalog& catalog = workload.catalog;
-    const auto holders_of = find_holders(engine, workload);
-    print_entries(job, catalog.share.entries, [&](std::uint32_t index) -> std::string {
-      const Entry& entry = catalog.share.entries[index];
-      if (entry.kind != Kind::file) return {};
-      return fmt::format("{} -> {} ({} bytes){}\n", escaped(typed_path(workload.dataset.operands, entry)),
-                         escaped(workload.workspace.target().shown_path(entry.path())), entry.size,
-                         holders_of(index));
-    });
-    if (options.split) print_shares(engine);
+    // If nodes may yet drop out, this is done again for the others, and the plan must appear only once.
+    const bool is_last_attempt = engine.roster().spare_nodes() == 0;
+    if (is_last_attempt) print_plan(engine, workload);
 
     Store store{job.threads(), workload.workspace, catalog.share};
     Leftovers leftovers{job, workload, store, options.removal};
@@ -80,7 +88,9 @@ void dry_run(Engine& engine) {
                            format_size(catalog.bytes)));
     const std::uint64_t buffer_bytes = std::min(options.memory_bytes, catalog.bytes / job.cluster().lanes);
     (void)check_room(job, store, leftovers.removable_early(), buffer_bytes, std::nullopt);
-    job.inform("datastage: the copy fits on every node");
+    if (!is_last_attempt) print_plan(engine, workload);
+    job.inform("datastage: the copy fits on every node" +
+               std::string{engine.roster().bad_hosts().empty() ? "" : " that is left"});
   });
 }
 

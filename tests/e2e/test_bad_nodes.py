@@ -1,12 +1,13 @@
 """Nodes whose view of the source, disk or NIC is bad: the others feed them, or go on without them."""
 
 import json
+import os
 import re
 import signal
 import time
 
 import pytest
-from faults import assert_staged, assert_unpublished, stage, wait_until
+from faults import Run, assert_staged, assert_unpublished, assert_untouched, stage, wait_until
 from harness import MIB, Cluster, make_tree, on_testbed, snapshot
 
 
@@ -186,6 +187,25 @@ def test_verify_counts_the_good_nodes(cluster, source, lists):
     stage(cluster, source, "--verify", *lists.options, status=1)
     assert lists.read() == [["n0", "n2", "n3"], ["n1"]]
     assert "good=3 bad=1" in stage(cluster, source, "--verify", "--min-nodes=3").stdout
+
+
+@pytest.mark.parametrize("needed", [2, 3])
+def test_a_dry_run_says_who_would_drop_out(cluster, source, lists, needed):
+    run = stage(cluster, source, "--dry-run", "--min-nodes", needed, *lists.options,
+                rules=[f"call=fstatfs path={cluster.nodes[0]} do=free-bytes value=4096"])
+    assert run.stdout.count("-> data/large") == 1 and lists.read() == [["n1", "n2", "n3"], ["n0"]]
+    assert_untouched(cluster)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_signal_ends_the_nodes_that_go_on_and_those_that_do_not(cluster, source, lists, rank):
+    rules = [f"call=fstatfs path={cluster.nodes[0]} do=free-bytes value=4096",
+             "call=pwrite rank=2 times=1 do=wait"]
+    run = Run(cluster, source, "--min-nodes=3", *lists.options, rules=rules)
+    run.wait_for("wait")
+    os.kill(next(event.pid for event in run.events("start") if event.rank == rank), signal.SIGTERM)
+    assert "interrupted by SIGTERM" in run.finish(5).error() and lists.read() == [[], ["n0"]]
+    assert_unpublished(cluster)
 
 
 def test_a_list_of_paths_serves_the_nodes_that_go_on(cluster, source, tmp_path):

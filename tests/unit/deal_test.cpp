@@ -40,7 +40,8 @@ std::vector<Bundle> bundles_of_sizes(const std::vector<std::uint64_t>& sizes) {
 }  // namespace
 
 TEST_CASE("deal: a stem lacks the extensions, but keeps the numbers") {
-  for (const char* path : {"/d.x/a", "/d.x/a.bin", "/d.x/a.tar.gz", "/d.x/a.h5.idx", "/d.x/a.hdf5", "/d.x/a.7z"}) {
+  for (const char* path :
+       {"/d.x/a", "/d.x/a.bin", "/d.x/a.tar.gz", "/d.x/a.h5.idx", "/d.x/a.hdf5", "/d.x/a.7z"}) {
     CHECK(stem_of(path) == "/d.x/a");
   }
   for (const char* path : {"/a.0001", "/a.part2", "/a.tfrecord-00001-of-00064", "/.hidden", "/a.", ""}) {
