@@ -1,9 +1,6 @@
 #include "datastage/sink/partial_tree.hpp"
 
-#include <linux/magic.h>
 #include <unistd.h>
-
-#include <cstring>
 
 #include "datastage/sink/attributes.hpp"
 #include "datastage/sink/room.hpp"
@@ -20,16 +17,6 @@ void set_length(const File& file, std::uint64_t bytes) {
   file.call("size", {}, [&](int descriptor) { return ftruncate(descriptor, static_cast<off_t>(bytes)); });
 }
 
-void write_around_zeros(const File& file, std::span<const std::byte> content, std::uint64_t offset) {
-  const auto is_zero_page = [&](std::size_t at) {
-    return content[at] == std::byte{} && std::memcmp(&content[at], &content[at + 1], page_bytes - 1) == 0;
-  };
-  for (std::size_t begin = 0, end = 0; begin < content.size(); begin = end + page_bytes) {
-    for (end = begin; end < content.size() && !is_zero_page(end);) end += page_bytes;
-    file.write(content.subspan(begin, end - begin), offset + begin);
-  }
-}
-
 }  // namespace
 
 PartialTree::PartialTree(const Workspace& workspace, std::size_t lane, bool sync_each_file)
@@ -37,10 +24,7 @@ PartialTree::PartialTree(const Workspace& workspace, std::size_t lane, bool sync
       directory_{workspace.state(), state_name::partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW},
       journal_{directory_, BlockLog::journal, lane},
       sync_each_{sync_each_file} {
-  const bool in_memory = lives_in_memory(directory_);
-  // btrfs compresses neither what is written directly nor a file that was reserved.
-  bypasses_cache_ = !in_memory && directory_.file_system().f_type != BTRFS_SUPER_MAGIC;
-  sync_due_ = in_memory ? Clock::time_point::max() : Clock::now() + pause_between_syncs;
+  sync_due_ = lives_in_memory(directory_) ? Clock::time_point::max() : Clock::now() + pause_between_syncs;
 }
 
 Place PartialTree::place_of(const Entry& entry) const { return {directory_, name_in_partial(entry)}; }
@@ -141,7 +125,8 @@ void PartialTree::reserve(const File& file, const Entry& entry) const {
   const auto allocate = [&](int descriptor) {
     return fallocate(descriptor, 0, 0, static_cast<off_t>(padded));
   };
-  if (entry.sparse || !bypasses_cache_ || file.attempt("size", {}, allocate) < 0) set_length(file, padded);
+  if (entry.sparse || !writer_.bypasses_cache() || file.attempt("size", {}, allocate) < 0)
+    set_length(file, padded);
 }
 
 void PartialTree::adopt(const Place& from, const Entry& entry) const {
@@ -169,11 +154,11 @@ Status PartialTree::write_whole(const Entry& entry, std::span<const std::byte> c
 
 void PartialTree::write_part(const Entry& entry, std::span<const std::byte> content, std::uint64_t offset,
                              bool blank) const {
-  File file = open(entry, bypasses_cache_ && !entry.is_small() ? O_DIRECT : 0);
+  File file = open(entry, writer_.bypasses_cache() && !entry.is_small() ? O_DIRECT : 0);
   if (entry.sparse && blank) {
-    write_around_zeros(file, content, offset);
+    writer_.write_around_zeros(file, content, offset);
   } else {
-    file.write(content, offset);
+    writer_.write(file, content, offset);
   }
   // Where the write was buffered after all, this sends it on its way now instead of at the final sync.
   file.attempt("write", {}, [&](int descriptor) {

@@ -43,6 +43,8 @@ constexpr std::array untracked_types{"tmpfs",
 constexpr std::array image_types{"squashfs", "erofs", "iso9660", "cramfs", "udf"};
 constexpr std::array layered_types{"overlay", "fuse.fuse-overlayfs"};
 constexpr std::array local_types{"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "ramfs"};
+/// They have hierarchical storage management, or may export a file system that has.
+constexpr std::array archiving_types{"lustre", "gpfs", "nfs", "nfs4"};
 
 constexpr std::string_view moosefs = "fuse.mfs";
 
@@ -59,20 +61,27 @@ MountTable::MountTable() {
   for (mntent entry{}; getmntent_r(table.get(), &entry, line.data(), line.size()) != nullptr;) {
     const std::string root{without_final_slashes(entry.mnt_dir)};
     // A later mount hides the earlier ones at and below its root.
-    if (!root.empty()) types_.erase(types_.lower_bound(root + '/'), types_.lower_bound(root + char{'/' + 1}));
+    if (!root.empty())
+      mounts_.erase(mounts_.lower_bound(root + '/'), mounts_.lower_bound(root + char{'/' + 1}));
     // Some of MooseFS's clients mount it as plain "fuse", from "mfs#HOST". The kernel may escape that sign.
     const std::string_view device = entry.mnt_fsname;
     const bool is_moosefs = device.starts_with("mfs#") || device.starts_with("mfs\\043");
-    types_[root] = is_moosefs ? moosefs : entry.mnt_type;
+    mounts_[root] = {.type = std::string{is_moosefs ? moosefs : entry.mnt_type},
+                     .opens_from_cache = hasmntopt(&entry, "nocto") != nullptr};
   }
 }
 
-std::string_view MountTable::type_at(std::string_view path) const {
+const MountTable::Mount& MountTable::mount_at(std::string_view path) const {
+  static const Mount unknown;
   for (;; path = parent_of(path)) {
-    if (const auto mount = types_.find(path); mount != types_.end()) return mount->second;
-    if (path.empty()) return {};
+    if (const auto mount = mounts_.find(path); mount != mounts_.end()) return mount->second;
+    if (path.empty()) return unknown;
   }
 }
+
+std::string_view MountTable::type_at(std::string_view path) const { return mount_at(path).type; }
+
+bool MountTable::opens_from_cache(std::string_view path) const { return mount_at(path).opens_from_cache; }
 
 bool MountTable::is_local(std::string_view path) const { return is_among(local_types, type_at(path)); }
 
@@ -81,7 +90,7 @@ bool MountTable::has_lagging_times(std::string_view path) const { return type_at
 std::vector<std::string> MountTable::mounts_inside(std::string_view directory) const {
   const std::string prefix = joined(directory, "");
   std::vector<std::string> roots;
-  for (auto mount = types_.lower_bound(prefix); mount != types_.end() && mount->first.starts_with(prefix);
+  for (auto mount = mounts_.lower_bound(prefix); mount != mounts_.end() && mount->first.starts_with(prefix);
        ++mount) {
     roots.push_back(mount->first);
   }
@@ -93,7 +102,8 @@ VolumeTraits MountTable::traits_of(std::string_view path, const Status& status) 
   VolumeTraits traits{.tracks_changes = !is_among(untracked_types, type),
                       .is_layered = is_among(layered_types, type),
                       .is_local = is_local(path),
-                      .has_lagging_times = has_lagging_times(path)};
+                      .has_lagging_times = has_lagging_times(path),
+                      .may_archive = is_among(archiving_types, type)};
   if (is_among(image_types, type)) {
     traits.image = identify_image(status.device);
     traits.tracks_changes = traits.image != 0;

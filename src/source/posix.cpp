@@ -5,9 +5,11 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <tuple>
 
 #include "datastage/source/mount_table.hpp"
 #include "datastage/sys/file.hpp"
+#include "datastage/sys/path.hpp"
 
 namespace datastage {
 namespace {
@@ -45,16 +47,16 @@ class PosixSource final : public Source {
 
   Status status(const std::string& path) override { return status_from(path, Attributes::fresh); }
 
-  // Looking up a name that this host does not know yet brings fresh attributes along.
   Status quick_status(const std::string& path) override {
-    const bool is_unknown = !mounts_.is_local(path) && !anywhere_.has_cached(path);
-    return status_from(path, is_unknown ? Attributes::cached : Attributes::fresh);
+    return status_from(path, needs_lookup(path) ? Attributes::cached : Attributes::fresh);
   }
 
   VolumeTraits volume(const std::string& path, const Status& status) override {
     const std::lock_guard lock{mutex_};
     if (!volumes_.contains(status.device)) {
-      volumes_[status.device] = mounts_.traits_of(path, status);
+      // The lookup that gave the status may have been the one that mounted it.
+      const bool is_automounted = mounts_.type_at(path) == "autofs";
+      volumes_[status.device] = (is_automounted ? MountTable{} : mounts_).traits_of(path, status);
     }
     return volumes_[status.device];
   }
@@ -76,12 +78,21 @@ class PosixSource final : public Source {
   std::unique_ptr<SourceFile> open(const std::string& path, Caching caching) override {
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | (caching == Caching::direct ? O_DIRECT : 0);
     File file{path, flags, Exit::source};
+    file.make_blocking();
+    if (mounts_.opens_from_cache(path)) std::ignore = file.status(Attributes::fresh);
     clean_pages(file, mounts_.type_at(path) == "overlay");
     if (caching == Caching::direct) file.use_cache_if_full();
     return std::make_unique<PosixFile>(std::move(file));
   }
 
  private:
+  /// Whether the kernel must ask a server for this very name, which brings fresh attributes along.
+  [[nodiscard]] bool needs_lookup(const std::string& path) const {
+    if (mounts_.is_local(path)) return false;
+    const bool knows_parent = anywhere_.has_cached(joined(parent_of(path), "")).value_or(false);
+    return knows_parent && !anywhere_.has_cached(path).value_or(true);
+  }
+
   [[nodiscard]] Status status_from(const std::string& path, Attributes attributes) const {
     // What was written just before this run must show.
     if (since(connected_) < longest_time_lag && mounts_.has_lagging_times(path)) {

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <memory>
 #include <tuple>
 
 #include "datastage/sys/path.hpp"
@@ -82,6 +84,9 @@ void File::open(const File& directory, const std::string& name, int flags, mode_
   const std::int64_t result = attempt(operation, {}, [&](int /*own*/) {
     return openat(directory.descriptor_, name.c_str(), flags | O_CLOEXEC, mode);
   });
+  if (result == -EWOULDBLOCK && (flags & O_NONBLOCK) != 0) {
+    return open(directory, name, flags & ~O_NONBLOCK, mode);
+  }
   direct_ = (flags & O_DIRECT) != 0;
   if (result == -EINVAL && direct_) {
     open(directory, name, flags & ~O_DIRECT, mode);
@@ -105,13 +110,19 @@ void File::stop_direct_io() const {
   attempt("advise on", {}, [](int file) { return posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM); });
 }
 
+void File::make_blocking() const {
+  const int off = 0;
+  call("open", {}, [&](int file) { return ioctl(file, FIONBIO, &off); });
+}
+
 void File::use_cache_if_full() {
   constexpr long cachestat = 451;  // On every architecture, from Linux 6.5. The C library has no wrapper.
   const std::array<std::uint64_t, 2> whole_file{};
   std::array<std::uint64_t, 5> pages{};
   attempt("stat", {}, [&](int file) { return syscall(cachestat, file, whole_file.data(), pages.data(), 0); });
-  const std::uint64_t cached_bytes = pages[0] * sysconf(_SC_PAGESIZE);
-  if (!direct_ || cached_bytes == 0 || cached_bytes < status().size) return;
+  const std::uint64_t cached_bytes = pages[0] * getpagesize();
+  // Fresh attributes make a network file system drop the pages of an older version.
+  if (!direct_ || cached_bytes == 0 || cached_bytes < status(Attributes::fresh).size) return;
   direct_ = false;
   stop_direct_io();
 }
@@ -135,16 +146,19 @@ std::size_t File::read(std::span<std::byte> into, std::uint64_t offset) const {
 
 std::string File::read_all() const {
   std::string text;
-  std::array<char, 4 * page_bytes> buffer{};
+  std::array<char, 16384> buffer{};
   const auto read_some = [&](int file) { return ::read(file, buffer.data(), buffer.size()); };
   while (const std::size_t count = transfer("read", read_some)) text.append(buffer.data(), count);
   return text;
 }
 
 bool File::ends_at(std::uint64_t offset) const {
-  alignas(page_bytes) std::array<std::byte, page_bytes> page;
-  const iovec into{page.data(), page.size()};
-  const std::uint64_t before = direct_ ? offset % page_bytes : 0;
+  const std::size_t bytes = direct_ ? page_bytes : 1;
+  std::vector<std::byte> room(2 * bytes);
+  void* start = room.data();
+  std::size_t room_bytes = room.size();
+  const iovec into{std::align(bytes, bytes, start, room_bytes), bytes};
+  const std::uint64_t before = offset % bytes;
   const auto read_page = [&](int file) {
     return preadv(file, &into, 1, static_cast<off_t>(offset - before));
   };
@@ -203,7 +217,7 @@ std::optional<Status> File::target_of(const std::string& name) const {
   return status;
 }
 
-bool File::has_cached(const std::string& name) const {
+std::optional<bool> File::has_cached(const std::string& name) const {
   // Both are the same on every architecture, from Linux 5.12. Older headers lack them.
   constexpr long openat2 = 437;
   constexpr std::uint64_t resolve_cached = 0x20;
@@ -212,7 +226,9 @@ bool File::has_cached(const std::string& name) const {
     const long entry = syscall(openat2, at, name.c_str(), how.data(), sizeof how);
     return entry < 0 ? -1 : ::close(static_cast<int>(entry));
   };
-  return attempt("stat", name, look_up) == 0;
+  const std::int64_t result = attempt("stat", name, look_up);
+  if (result != 0 && result != -EAGAIN) return std::nullopt;
+  return result == 0;
 }
 
 struct statfs File::file_system() const {

@@ -12,6 +12,16 @@ namespace {
 constexpr std::int64_t clock_skew_seconds = 10;
 /// The year 2000. An earlier ctime was made up, as by a tool that builds reproducible images.
 constexpr std::int64_t earliest_real_ctime = 946'684'800;
+/// A file that takes less than this part of its size has more zeros than compression would explain.
+constexpr std::uint64_t best_compression = 16;
+
+/// A file whose data is on tape has one block on Lustre, and none elsewhere. Asking for its holes recalls it
+/// on Lustre, and elsewhere it could pass for one large hole.
+bool may_be_archived(const Status& status, const VolumeTraits& volume) {
+  return volume.may_archive && status.allocated_bytes <= S_BLKSIZE;
+}
+
+Range all_blocks_of(const Status& file) { return {0, divide_up(file.size, block_bytes)}; }
 
 /// Whether every change to the file shows in its SourceVersion.
 bool changes_show(const Status& status, const VolumeTraits& volume) {
@@ -39,17 +49,17 @@ std::vector<Range> FileExaminer::examine(const std::string& path, const Status& 
   source_.check_readable(path, status);
   entry.size = status.size;
   entry.version.state = state_of(location, status);
-  if (status.size == 0) {  // Nobody will read it, so nobody else would notice that the size is wrong.
-    require_unchanged(*source_.open(path, Caching::buffered), location, entry.version.state, 0, {}, 0);
-  }
-  entry.sparse = may_be_sparse(status);
-  std::vector<Range> data = entry.sparse ? data_blocks(path, status) : std::vector<Range>{};
-
   const VolumeTraits volume = source_.volume(path, status);
+  if (status.size == 0) confirm_empty(path, entry.version.state, volume);
+  const auto blocks = data_blocks(path, status, volume);
+  entry.sparse = blocks.has_value();
+  std::vector<Range> data = blocks.value_or(std::vector<Range>{});
+
   entry.has_lagging_times = volume.has_lagging_times;
   if (changes_show(status, volume)) {
     // A copy that was made from another map of holes may have other content.
-    const Digest salt = digest_of(as_text(std::span{data}), volume.image);
+    const bool is_read_whole = data == std::vector{all_blocks_of(status)};
+    const Digest salt = digest_of(is_read_whole ? "" : as_text(std::span{data}), volume.image);
     entry.version.inode = tag_of(packed(status.inode), salt);
     entry.version.ancestry = tag_of(packed(ancestry), salt);
     entry.is_recent = is_recent(status.ctime);
@@ -65,15 +75,28 @@ std::vector<Range> FileExaminer::examine(const std::string& path, const Status& 
   return data;
 }
 
-std::vector<Range> FileExaminer::data_blocks(const std::string& path, const Status& status) {
-  const Range whole{0, divide_up(status.size, block_bytes)};
-  if (!trust_holes_) return {whole};
-  std::vector<Range> blocks =
-      blocks_covering(source_.open(path, Caching::buffered)->data_ranges(status.size));
+// Nobody will read the file, so nobody else would notice that its size is wrong.
+void FileExaminer::confirm_empty(const std::string& path, Digest state, const VolumeTraits& volume) {
+  const std::string location = source_.prefix() + path;
+  if (!volume.may_archive) {
+    return require_unchanged(*source_.open(path, Caching::buffered), location, state, 0, {}, 0);
+  }
+  // Reading recalls even an empty file.
+  if (state_of(location, source_.status(path)) != state) throw changed_while_read(location);
+}
+
+std::optional<std::vector<Range>> FileExaminer::data_blocks(const std::string& path, const Status& status,
+                                                            const VolumeTraits& volume) {
+  if (!trust_holes_ || !may_be_sparse(status) || may_be_archived(status, volume)) return std::nullopt;
+  const std::vector<Range> bytes = source_.open(path, Caching::buffered)->data_ranges(status.size);
+  const bool reports_holes = bytes != std::vector{Range{0, status.size}};
+  if (!reports_holes && status.allocated_bytes >= status.size / best_compression) return std::nullopt;
+
+  std::vector<Range> blocks = blocks_covering(bytes);
   std::uint64_t data_bytes = 0;
   for (const Range& range : blocks) data_bytes += range.size() * block_bytes;
   // Some file systems report data as holes while it is in flight. Their own indexes take a little room too.
-  if (status.allocated_bytes > data_bytes + data_bytes / 64) return {whole};
+  if (status.allocated_bytes > data_bytes + data_bytes / 64) return std::vector{all_blocks_of(status)};
   return blocks;
 }
 

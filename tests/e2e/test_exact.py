@@ -151,7 +151,7 @@ def test_holes_that_contradict_the_block_count(solo, tmp_path):
 def test_verify_does_not_ask_where_the_holes_are(solo, tmp_path):
     source = make_tree(tmp_path / "source", {"file": MIB})
     os.truncate(source / "file", 4 * MIB)
-    blind = [f"call=lseek path={source} do=ENXIO", f"call=fstat,fstatat path={source}/file do=no-blocks"]
+    blind = [f"call=lseek path={source} do=ENXIO", f"call=fstat,fstatat path={source}/file do=blocks value=0"]
     stage(solo, source, rules=blind)
     assert "differs in content" in stage(solo, source, "--verify", rules=blind, status=1).stderr
     stage(solo, source)

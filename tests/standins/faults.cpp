@@ -18,9 +18,13 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -40,6 +44,8 @@
 namespace {
 
 #define NEXT(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
+/// For functions that a sanitizer calls before it is ready.
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
 
 struct FaultRule {
   [[nodiscard]] std::string text(const char* key) const { return words.contains(key) ? words.at(key) : ""; }
@@ -93,6 +99,10 @@ void signal_job(int number) {
   kill(getpid(), number);
 }
 
+bool touches_files(std::string_view call) {
+  return !call.starts_with("MPI_") && call != "uname" && call != "setmntent" && call != "openat2";
+}
+
 /// One intercepted call, and what the rules make of it.
 class FaultyCall {
  public:
@@ -100,7 +110,7 @@ class FaultyCall {
     if (fault_rules == nullptr) return;
     for (FaultRule& rule : *fault_rules) {
       const std::string calls = rule.text("call");
-      if (calls.empty() ? std::strncmp(call, "MPI_", 4) == 0
+      if (calls.empty() ? !touches_files(call)
                         : (',' + calls + ',').find(',' + std::string{call} + ',') == std::string::npos) {
         continue;
       }
@@ -153,12 +163,15 @@ class FaultyCall {
   std::map<std::string, const FaultRule*> wanted_;
 };
 
-/// "short" halves a transfer; "align" refuses one that is not aligned to `value`.
+/// "short" halves a transfer, "align" refuses one that is not aligned to `value`, and "busy" one that may not
+/// block.
 template <typename Buffer>
 ssize_t faulty_transfer(const FaultyCall& call, ssize_t (*next)(int, Buffer, size_t, off_t), int file,
                         Buffer buffer, size_t bytes, off_t offset) {
   if (call.fails()) return -1;
+  if (call.wants("busy") && (fcntl(file, F_GETFL) & O_NONBLOCK) != 0) return errno = EAGAIN, -1;
   const FaultRule* align = call.wants("align");
+  if (align && offset == NEXT(lseek)(file, 0, SEEK_END)) align = nullptr;  // Lustre looks for the end first.
   if (align && (reinterpret_cast<std::uintptr_t>(buffer) | bytes | offset) % align->number("value") != 0) {
     return errno = EINVAL, -1;
   }
@@ -228,13 +241,17 @@ ssize_t pread(int file, void* into, size_t bytes, off_t offset) {
   return count;
 }
 
+ssize_t preadv(int file, const iovec* into, int count, off_t offset) {
+  return FaultyCall{"preadv", file}.fails() ? -1 : NEXT(preadv)(file, into, count, offset);
+}
+
 ssize_t pwrite(int file, const void* from, size_t bytes, off_t offset) {
   return faulty_transfer({"pwrite", file, "", bytes}, NEXT(pwrite), file, from, bytes, offset);
 }
 
 /// The call is "fstat" for an open file and "fstatat" for a name. "larger", "smaller" and "newer" show this
-/// rank another version of a file, "whole-seconds" is a coarse clock, "no-blocks" hides what is allocated,
-/// and "renumber" a mount with other inode numbers.
+/// rank another version of a file, and "stale" does so unless the call passes the cache. "whole-seconds" is a
+/// coarse clock, "blocks" reports `value` blocks, and "renumber" is a mount with other inode numbers.
 int statx(int at, const char* name, int flags, unsigned fields, struct statx* status) noexcept {
   const FaultyCall call{*name == '\0' ? "fstat" : "fstatat", at, name};
   if (call.fails() || NEXT(statx)(at, name, flags, fields, status) < 0) return -1;
@@ -242,7 +259,8 @@ int statx(int at, const char* name, int flags, unsigned fields, struct statx* st
   if (call.wants("smaller")) --status->stx_size;
   if (call.wants("newer")) ++status->stx_mtime.tv_sec;
   if (call.wants("whole-seconds")) status->stx_mtime.tv_nsec = status->stx_ctime.tv_nsec = 0;
-  if (call.wants("no-blocks")) status->stx_blocks = 0;
+  if (call.wants("stale") && (flags & AT_STATX_FORCE_SYNC) == 0) --status->stx_mtime.tv_sec;
+  if (const FaultRule* rule = call.wants("blocks")) status->stx_blocks = rule->number("value");
   if (call.wants("renumber")) ++status->stx_ino;
   return 0;
 }
@@ -259,7 +277,7 @@ off_t lseek(int file, off_t offset, int whence) noexcept {
   return seeks_data && FaultyCall{"lseek", file}.fails() ? -1 : NEXT(lseek)(file, offset, whence);
 }
 
-/// "free-bytes" and "free-inodes" report `value`; "tmpfs" reports that type.
+/// "free-bytes" and "free-inodes" report `value`; "tmpfs" and "ext4" report those types.
 int fstatfs(int file, struct statfs* facts) noexcept {
   const FaultyCall call{"fstatfs", file};
   if (call.fails() || NEXT(fstatfs)(file, facts) < 0) return -1;
@@ -270,7 +288,45 @@ int fstatfs(int file, struct statfs* facts) noexcept {
     facts->f_files = facts->f_ffree = rule->number("value");
   }
   if (call.wants("tmpfs")) facts->f_type = TMPFS_MAGIC;
+  if (call.wants("ext4")) facts->f_type = EXT4_SUPER_MAGIC;
   return 0;
+}
+
+/// "redirect" reads the table of mounts from the file `value`.
+FILE* setmntent(const char* path, const char* mode) noexcept {
+  const FaultyCall call{"setmntent", -1, path};
+  const FaultRule* rule = call.wants("redirect");
+  return NEXT(setmntent)(rule != nullptr ? rule->text("value").c_str() : path, mode);
+}
+
+/// The kernel is a recent one on any host, so that writes go through pwrite(). "old" makes it Linux 5.14.
+int uname(utsname* system) noexcept {
+  const int result = NEXT(uname)(system);
+  const std::string_view release = FaultyCall{"uname", -1}.wants("old") ? "5.14.0-427.el9" : "6.12.0";
+  system->release[release.copy(system->release, release.size())] = '\0';
+  return result;
+}
+
+/// FAULTS_PAGE_BYTES sets the size of a page.
+UNSANITIZED long sysconf(int name) noexcept {
+  const char* bytes = name == _SC_PAGESIZE && fault_rules != nullptr ? getenv("FAULTS_PAGE_BYTES") : nullptr;
+  return bytes != nullptr ? std::atol(bytes) : __sysconf(name);
+}
+
+/// For the calls "openat2" and "io_submit", which have no wrappers.
+UNSANITIZED long syscall(long number, ...) noexcept {
+  std::array<void*, 6> words{};
+  va_list rest;
+  va_start(rest, number);
+  for (void*& word : words) word = va_arg(rest, void*);
+  va_end(rest);
+  if (number == SYS_openat2 && FaultyCall{"openat2", AT_FDCWD, static_cast<char*>(words[1])}.fails())
+    return -1;
+  if (number == SYS_io_submit) {
+    const iocb& write = **static_cast<iocb**>(words[2]);
+    if (FaultyCall{"io_submit", static_cast<int>(write.aio_fildes), "", write.aio_nbytes}.fails()) return -1;
+  }
+  return NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
 int futimens(int file, const timespec times[2]) noexcept {

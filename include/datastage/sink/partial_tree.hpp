@@ -5,6 +5,7 @@
 #include <span>
 
 #include "datastage/sink/block_log.hpp"
+#include "datastage/sink/part_writer.hpp"
 #include "datastage/sink/workspace.hpp"
 
 namespace datastage {
@@ -64,7 +65,7 @@ class PartialTree {
   File directory_;
   BlockLog journal_;
   bool sync_each_;
-  bool bypasses_cache_ = true;  ///< Whether large files are reserved in advance and written directly.
+  PartWriter writer_{directory_};
   std::atomic<Clock::time_point> sync_due_;
 };
 

@@ -9,6 +9,9 @@
 
 namespace datastage {
 
+/// The unit in which local file systems hand out room, as they are usually made.
+constexpr std::uint64_t disk_block_bytes = 4096;
+
 struct Room {
   std::uint64_t bytes = 0;
   std::uint64_t inodes = 0;
@@ -16,7 +19,7 @@ struct Room {
   /// Adds what a new copy of the entry takes.
   void add(const Entry& entry) {
     ++inodes;
-    if (entry.kind == Kind::file) bytes += round_up(entry.data_bytes(), page_bytes);
+    if (entry.kind == Kind::file) bytes += round_up(entry.data_bytes(), disk_block_bytes);
   }
   /// What is still needed once `freed` has been given back.
   [[nodiscard]] Room less(Room freed) const {

@@ -19,14 +19,22 @@ class MountTable {
   // As in VolumeTraits.
   [[nodiscard]] bool is_local(std::string_view path) const;
   [[nodiscard]] bool has_lagging_times(std::string_view path) const;
+  /// Whether opening a file leaves it the cached pages of an older version, as on NFS with `nocto`.
+  [[nodiscard]] bool opens_from_cache(std::string_view path) const;
   /// The mount points at any depth inside `directory`.
   [[nodiscard]] std::vector<std::string> mounts_inside(std::string_view directory) const;
 
  private:
+  struct Mount {
+    std::string type;
+    bool opens_from_cache = false;
+  };
+
+  [[nodiscard]] const Mount& mount_at(std::string_view path) const;
   /// The state of the file behind a loop device, or 0 if there is none that can be trusted.
   [[nodiscard]] Digest identify_image(std::uint64_t device) const;
 
-  std::map<std::string, std::string, std::less<>> types_;  ///< By mount point, which is "" for the root.
+  std::map<std::string, Mount, std::less<>> mounts_;  ///< By mount point, which is "" for the root.
 };
 
 }  // namespace datastage

@@ -14,12 +14,10 @@
 
 #include "datastage/sys/activity.hpp"
 #include "datastage/sys/error.hpp"
+#include "datastage/sys/mapping.hpp"
 #include "datastage/sys/status.hpp"
 
 namespace datastage {
-
-/// What direct I/O asks of addresses, offsets and lengths. Storage that wants more gets buffered I/O.
-constexpr std::uint64_t page_bytes = 4096;
 
 [[nodiscard]] constexpr std::uint64_t divide_up(std::uint64_t value, std::uint64_t unit) {
   return (value + unit - 1) / unit;
@@ -32,7 +30,8 @@ constexpr std::uint64_t page_bytes = 4096;
 enum class Attributes : std::uint8_t { cached, fresh };
 
 /// An open file or directory. Failures throw Error, naming path() and carrying the exit status given at open.
-/// O_DIRECT is a wish: where open, read or write refuses it, I/O goes on buffered.
+/// O_DIRECT is a wish: where open, read or write refuses it, I/O goes on buffered. O_NONBLOCK keeps a FIFO
+/// from blocking, but a regular file is opened even if a lease must be broken first.
 ///
 /// Only call() and the attempts hand out the descriptor, and they mark an Activity. So no system call on a
 /// file can hang unnoticed.
@@ -91,6 +90,8 @@ class File {
   /// Ascending byte ranges outside which the file system says that the first `size` bytes are zero; all of
   /// them if it does not know.
   [[nodiscard]] std::vector<Range> data_ranges(std::uint64_t size) const;
+  /// Clears O_NONBLOCK, under which some file systems refuse to wait for a lock or for tape.
+  void make_blocking() const;
   /// Turns direct I/O off if the page cache holds the whole file anyway.
   void use_cache_if_full();
   /// Unlike the destructor, reports write errors that the file system deferred.
@@ -101,8 +102,8 @@ class File {
                                                 Attributes attributes = Attributes::cached) const;
   /// Of what an entry leads to, through any links. Nothing if that is out of reach.
   [[nodiscard]] std::optional<Status> target_of(const std::string& name) const;
-  /// Whether the kernel can look an entry up without asking the file system. False where it will not say.
-  [[nodiscard]] bool has_cached(const std::string& name) const;
+  /// Whether the kernel can look an entry up without asking the file system, if it says.
+  [[nodiscard]] std::optional<bool> has_cached(const std::string& name) const;
   /// The POSIX access ACL of an entry as the kernel encodes it, or "" if it has none.
   [[nodiscard]] std::string acl_of(const std::string& name) const;
   [[nodiscard]] std::string read_link(const std::string& name) const;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "datastage/model/entry.hpp"
 #include "datastage/source/source.hpp"
@@ -25,7 +26,10 @@ class FileExaminer {
                                            Entry& entry);
 
  private:
-  [[nodiscard]] std::vector<Range> data_blocks(const std::string& path, const Status& status);
+  void confirm_empty(const std::string& path, Digest state, const VolumeTraits& volume);
+  /// The blocks that hold data, if the copy is to have holes.
+  [[nodiscard]] std::optional<std::vector<Range>> data_blocks(const std::string& path, const Status& status,
+                                                              const VolumeTraits& volume);
   [[nodiscard]] std::uint64_t link_group(const std::string& path, const Status& status);
   [[nodiscard]] Digest digest_content(const std::string& path, const Status& status);
 
