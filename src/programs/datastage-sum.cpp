@@ -15,7 +15,8 @@ const Program& sum_program() {
       .options = with_source_options(
           {{"md5", "", "", "Use MD5, as fastmd5 does, instead of XXH3."}},
           {{"buffer-size", "b", "SIZE", "Size of one read (default 256K)."},
-           {"num-threads", "n", "N", "Threads (default 16, or one per CPU if that is more)."}}),
+           {"num-threads", "n", "N", "Threads (default 16, or one per CPU if that is more)."},
+           {"timeout", "", "SECONDS", "Longest time without progress (default 300)."}}),
       .notes =
           "Prints PATH, OFFSET, SIZE and DIGEST, separated by tabs, for each GiB of each file, sorted by "
           "path.\n"
@@ -36,6 +37,7 @@ int run_sum(const std::vector<std::string>& argv) try {
   options.threads =
       arguments.number("num-threads", 1, 1024).value_or(std::max(options.threads, usable_cpu_count()));
   options.read_bytes = arguments.size("buffer-size", 1, 1_GiB).value_or(options.read_bytes);
+  if (const auto seconds = arguments.number("timeout", 1, 10'000'000)) options.timeout = Seconds{*seconds};
   print_sums(options);
   return 0;
 } catch (const std::exception& error) {

@@ -31,7 +31,7 @@ std::optional<std::string> misread_path(const std::string& typed) {
 
 std::unique_ptr<Source> open_source(const std::string& prefix, const std::optional<std::string>& ticket) {
   if (!is_daos_uri(prefix)) return posix_source();
-  return ticket ? join_daos(parse_daos_uri(prefix), *ticket) : connect_daos(parse_daos_uri(prefix));
+  return daos_source(parse_daos_uri(prefix), ticket);
 }
 
 }  // namespace datastage

@@ -47,6 +47,8 @@ constexpr std::array local_types{"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", 
 constexpr std::array archiving_types{"lustre", "gpfs", "nfs", "nfs4"};
 
 constexpr std::string_view moosefs = "fuse.mfs";
+/// It answers from a cache of its own, by default for a second, even if the kernel asks for fresh attributes.
+constexpr std::string_view dfuse = "fuse.daos";
 
 bool is_among(const auto& types, std::string_view type) { return std::ranges::count(types, type) > 0; }
 
@@ -85,7 +87,9 @@ bool MountTable::opens_from_cache(std::string_view path) const { return mount_at
 
 bool MountTable::is_local(std::string_view path) const { return is_among(local_types, type_at(path)); }
 
-bool MountTable::has_lagging_times(std::string_view path) const { return type_at(path) == moosefs; }
+bool MountTable::has_lagging_times(std::string_view path) const {
+  return type_at(path) == moosefs || type_at(path) == dfuse;
+}
 
 std::vector<std::string> MountTable::mounts_inside(std::string_view directory) const {
   const std::string prefix = joined(directory, "");

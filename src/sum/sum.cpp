@@ -5,6 +5,7 @@
 #include <map>
 
 #include "datastage/model/manifest.hpp"
+#include "datastage/sum/stall_guard.hpp"
 #include "datastage/sys/mapping.hpp"
 #include "datastage/walk/open_dataset.hpp"
 #include "datastage/walk/walk.hpp"
@@ -111,6 +112,7 @@ class Summer {
 }  // namespace
 
 void print_sums(const SumOptions& options) {
+  const StallGuard guard{options.timeout};
   ThreadPool threads{options.threads};
   const Cluster cluster{solo_network(), Layout{.hosts = {""}, .node_of_rank = {NodeId{0}}}};
   const Walkers walkers{cluster, threads, [](const auto& work) { work(); }};

@@ -1,8 +1,9 @@
-"""daos:// sources, against the stand-in libdfs."""
+"""daos:// sources, against the stand-in for the client libraries."""
 
 import ctypes.util
 import errno
 import os
+import resource
 from collections import Counter
 
 import pytest
@@ -10,6 +11,8 @@ from harness import BIN, BUILD, DATASTAGE, MIB, Cluster, make_tree, run, snapsho
 
 UNIT_TESTS = BUILD / "tests" / "unit-tests"
 URI = "daos://tank/data"
+DER_UNREACH, DER_BUSY, DER_HG, DER_AGENT_COMM = -1006, -1012, -1020, -2034
+UNREACHABLE = "Unreachable node (DER_UNREACH)"
 
 
 class Daos:
@@ -69,8 +72,9 @@ def test_conformance_on_the_standin(daos):
     assert events["connect"] == events["fini"] > 0 and not events["leak"]
 
 
-def test_the_source_lets_many_threads_read_at_once(daos):
-    conformance(daos, "64 threads*", meet="read=32")
+@pytest.mark.parametrize("call", ["read", "stat"])
+def test_the_source_keeps_the_requests_of_many_threads_in_flight(daos, call):
+    conformance(daos, "64 threads*", meet=f"{call}=32")
 
 
 def test_one_rank_connects_and_each_byte_is_read_once(cluster, daos, dataset):
@@ -81,6 +85,7 @@ def test_one_rank_connects_and_each_byte_is_read_once(cluster, daos, dataset):
     assert daos.bytes_read() == sum(file.lstat().st_size for file in dataset.rglob("*")
                                     if file.is_file() and not file.is_symlink())
     assert events["lookup many"] < 20, "directories stay open"
+    assert (events["lookup 7"], events["query 7"]) == (2, 2), "one of each in the walk, and one for the read"
 
 
 def test_a_rerun_reads_only_what_changed_and_verify_compares_bytes(pair, daos, dataset):
@@ -139,7 +144,7 @@ def test_absolute_links_resolve_in_the_container_and_never_on_the_host(daos, tmp
     assert f"dangling link '{URI}/train/host'" in result.stderr and (tmp_path / "other/host").is_symlink()
 
 
-@pytest.mark.parametrize("meeting", ["readdir=7", "read=4"])
+@pytest.mark.parametrize("meeting", ["list=7", "read=4"])
 def test_requests_are_in_flight_together(daos, tmp_path, meeting):
     root = make_tree(daos.mount / "train", {f"sample{index}": 1000 for index in range(64)})
     run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "copy", env=daos.env(meet=meeting))
@@ -152,27 +157,63 @@ def test_a_short_read_means_that_the_source_changed(pair, daos, dataset):
     assert not any((node / "copy").exists() for node in pair.nodes)
 
 
-@pytest.mark.parametrize("call, message", [
-    ("init", "cannot start the DAOS client"),
-    ("connect", f"cannot connect to the POSIX container '{URI}'"),
-    ("join", f"cannot join the connection to '{URI}'"),
-    ("lookup:199", f"cannot look up '{URI}/train/many/199'"),
-    ("readdir:many", f"cannot list '{URI}/train/many'"),
-    ("read:big", f"cannot read '{URI}/train/big'"),
+@pytest.mark.parametrize("failure, message", [
+    (f"init={DER_UNREACH}", f"cannot start the DAOS client: {UNREACHABLE}"),
+    (f"connect={errno.EHOSTUNREACH}", f"cannot connect to the POSIX container '{URI}': No route to host"),
+    (f"join={errno.EHOSTUNREACH}", f"cannot join the connection to '{URI}': No route to host"),
+    (f"lookup:199={DER_UNREACH}", f"cannot look up '{URI}/train/many/199': {UNREACHABLE}"),
+    (f"list:many={DER_UNREACH}", f"cannot list '{URI}/train/many': {UNREACHABLE}"),
+    (f"read:big={DER_UNREACH}", f"cannot read '{URI}/train/big': {UNREACHABLE}"),
 ])
-def test_the_first_error_is_reported_though_cleaning_up_fails_too(pair, daos, dataset, call, message):
-    failures = [f"{call}={errno.EHOSTUNREACH}"]
-    failures += [f"{later}={errno.EBUSY}" for later in ("release", "disconnect", "fini")]
-    result = pair.run("-r", f"{URI}/train", "copy", rank_env=daos.env(fail=" ".join(failures)), status=3)
-    assert f"{message}: {os.strerror(errno.EHOSTUNREACH)}" in result.stderr
-    assert os.strerror(errno.EBUSY) not in result.stderr
+def test_the_first_error_is_reported_though_cleaning_up_fails_too(pair, daos, dataset, failure, message):
+    failures = f"{failure} close={DER_BUSY} disconnect={errno.EBUSY} fini={errno.EBUSY}"
+    result = pair.run("-r", f"{URI}/train", "copy", rank_env=daos.env(fail=failures), status=3)
+    assert message in result.stderr
+    assert os.strerror(errno.EBUSY) not in result.stderr and "DER_UNKNOWN" not in result.stderr
     assert not any((node / "copy").exists() for node in pair.nodes)
+
+
+@pytest.mark.parametrize("failure, advice", [
+    (f"init={DER_AGENT_COMM}", "No daos_agent listens in /var/run/daos_agent"),
+    (f"init={DER_UNREACH}", "the DAOS servers do not answer"),
+    (f"init={DER_HG}", "cannot open the NIC that the agent chose"),
+    (f"connect={errno.EPERM}", "rt in the container's"),
+])
+def test_each_failure_to_start_has_its_own_advice(daos, failure, advice):
+    assert advice in run(BIN / "datastage-sum", URI, env=daos.env(fail=failure), status=3).stderr
+
+
+@pytest.mark.parametrize("program, call, message", [
+    ("datastage", "read", f"read '{URI}/file'"),
+    ("datastage-sum", "read", f"read '{URI}/file'"),
+    ("datastage-sum", "connect", f"connect to the POSIX container '{URI}'"),
+    ("datastage-sum", "disconnect", f"disconnect from '{URI}'"),
+])
+def test_a_dead_server_is_waited_for_asleep_until_the_timeout(daos, tmp_path, program, call, message):
+    make_tree(daos.mount, {"file": 10})
+    operands = [f"{URI}/file", *([tmp_path / "copy"] if program == "datastage" else [])]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    result = run(BIN / program, "--timeout", "1", *operands, env=daos.env(hang=f"{call}=1"), status=3)
+    assert message in result.stderr
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 0.7
+
+
+def test_the_clients_log_stays_out_of_standard_output(daos):
+    make_tree(daos.mount, {"file": 10})
+    lines = run(BIN / "datastage-sum", URI, env=daos.env()).stdout.splitlines()
+    assert [line.split("\t")[0] for line in lines] == [f"{URI}/file"]
+
+
+def test_an_unknown_layout_is_refused(daos, dataset, tmp_path):
+    result = run(DATASTAGE, "-r", URI, tmp_path / "copy", env=daos.env(layout=4), status=2)
+    assert f"'{URI}' has a newer layout" in result.stderr and daos.bytes_read() == 0
 
 
 def test_a_linked_container_is_not_mistaken_for_an_empty_directory(daos, tmp_path):
     make_tree(daos.mount, {"file": b"x", "other": None, "other.junction": b"DAOS.POSIX://p/c"})
     result = run(DATASTAGE, "-r", URI, tmp_path / "copy", env=daos.env(), status=3)
     assert f"'{URI}/other' stands for another container, 'DAOS.POSIX://p/c'" in result.stderr
+    assert "another container" in run(BIN / "datastage-sum", f"{URI}/other/x", env=daos.env(), status=3).stderr
     run(DATASTAGE, "-r", "--exclude", "other", URI, tmp_path / "copy", env=daos.env())
     assert os.listdir(tmp_path / "copy") == ["file"]
 

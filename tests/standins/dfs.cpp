@@ -1,146 +1,86 @@
-// A stand-in for DAOS's libdfs.so that keeps the real one's rules: positive errno returns, no inode numbers,
-// hard links or holes, directories in parts and pages, and shared handles that die with their connection.
+// A stand-in for DAOS's client libraries, which shows a folder as the objects of a POSIX container. It keeps
+// the rules of the real ones: requests that complete only in a poll and in any order, times that come from
+// epochs, directories in parts and pages, a log on standard output, and shared handles that die with their
+// connection. It refuses a request without an event, for which the real client would spin.
 //
 //   DFS_STANDIN_ROOT   holds a folder POOL/CONTAINER for each container
 //   DFS_STANDIN_LOG    a file that gets the line "PID EVENT" for each event worth counting
-//   DFS_STANDIN_FAIL   "CALL=ERRNO ...": those calls fail. With "CALL:NAME=ERRNO", only for that entry
+//   DFS_STANDIN_FAIL   "CALL=CODE ...": those calls fail. With "CALL:NAME=CODE", only for that entry
+//   DFS_STANDIN_HANG   "CALL=1": those requests never complete, as when the server has died
+//   DFS_STANDIN_MEET   "CALL=N": those requests wait, and time out, until N were in flight at once
 //   DFS_STANDIN_SHRINK the name of a file that is cut in half just before it is read
-//   DFS_STANDIN_MEET   "CALL=N": those calls wait, and time out, until N were in flight at once in a process
+//   DFS_STANDIN_LAYOUT the version of the containers' layout
+//   DFS_STANDIN_NIC    the interface that the agent chooses; the client cannot start if FI_TCP_IFACE hides it
 //
 // A directory with a sibling "NAME.junction" stands for the container named in that file.
 
 #include <fcntl.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
-#include <cstdlib>
-#include <cstring>
-#include <fstream>
-#include <mutex>
-#include <string>
-#include <vector>
+#include <cstdio>
+#include <map>
+#include <thread>
 
-#include "datastage/source/daos/libdfs.hpp"
+#include "dfs_objects.hpp"
 
 namespace datastage {
-
-struct Dfs {
-  std::string folder;
-  std::string lease;  ///< A file that exists while the servers hold the connection.
-  bool owner;
-};
-
-struct DfsObject {
-  std::string path;
-  struct stat opened;
-  std::mutex mutex{};
-  std::vector<std::vector<std::string>> parts{};
-};
-
 namespace {
 
-constexpr std::uint32_t parts_per_directory = 7;
-constexpr std::uint32_t names_per_page = 100;
-constexpr std::uint32_t one_part_flag = 0x20;  // DIOF_TO_SPEC_GROUP
+constexpr int daos_busy = -1012;  // DER_BUSY
 
-std::atomic<int> initialised{0};
-std::atomic<int> objects_open{0};
+std::atomic<int> client_starts{0};
+std::atomic<int> dfs_starts{0};
 
-std::string setting(const std::string& name) {
-  const char* value = std::getenv(("DFS_STANDIN_" + name).c_str());
-  return value != nullptr ? value : "";
-}
-
-/// The number after `key` in the setting "KEY=NUMBER ...", or 0.
-int number_in(const std::string& name, const std::string& key) {
-  const std::string text = " " + setting(name);
-  const std::size_t at = text.find(" " + key + "=");
-  return at == std::string::npos ? 0 : std::stoi(text.substr(at + key.size() + 2));
-}
-
-void log_event(const std::string& event) {
-  std::ofstream{setting("LOG"), std::ios::app} << std::to_string(getpid()) + " " + event + "\n";
-}
-
-std::string last_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-bool others_arrive(const std::string& call) {
-  static std::mutex mutex;
-  static std::condition_variable arrival;
-  static int arrived = 0;
-  const int wanted = number_in("MEET", call);
-  if (wanted == 0) return true;
-  std::unique_lock lock{mutex};
-  ++arrived;
-  arrival.notify_all();
-  if (arrival.wait_for(lock, std::chrono::seconds{20}, [&] { return arrived >= wanted; })) return true;
-  --arrived;
+/// Whether a request stays in flight for now. One that has waited in vain for others is made to fail.
+bool is_held_back(Queue& queue, Request& request) {
+  if (number_in("HANG", request.call) != 0) return true;
+  const int wanted = number_in("MEET", request.call);
+  if (wanted == 0) return false;
+  queue.has_met |= std::ranges::count(queue.in_flight, request.call, &Request::call) >= wanted;
+  if (queue.has_met) return false;
+  if (std::chrono::steady_clock::now() - request.start < std::chrono::seconds{20}) return true;
+  request.work = [] { return daos_timed_out; };
   return false;
-}
-
-/// What a request to the servers fails with, or 0.
-int request(const Dfs* dfs, const std::string& call, const std::string& path = "") {
-  if (dfs != nullptr && access(dfs->lease.c_str(), F_OK) < 0) return EINVAL;  // DER_NO_HDL
-  if (!others_arrive(call)) return ETIMEDOUT;
-  return std::max(number_in("FAIL", call), number_in("FAIL", call + ":" + last_name(path)));
-}
-
-struct stat as_dfs_shows(const struct stat& local) {
-  struct stat shown {};
-  shown.st_mode = local.st_mode;
-  shown.st_nlink = 1;
-  shown.st_size = local.st_size;
-  shown.st_blocks = S_ISREG(local.st_mode) ? (local.st_size + 511) / 512 : 0;
-  shown.st_mtim = local.st_mtim;
-  shown.st_ctim = local.st_ctim;
-  return shown;
-}
-
-int open_object(const std::string& path, DfsObject** object, mode_t* mode, struct stat* status) {
-  struct stat local {};
-  if (lstat(path.c_str(), &local) < 0) return errno;
-  if (!S_ISREG(local.st_mode) && !S_ISDIR(local.st_mode) && !S_ISLNK(local.st_mode)) return EINVAL;
-  *object = new DfsObject{path, local};
-  ++objects_open;
-  if (mode != nullptr) *mode = local.st_mode;
-  if (status != nullptr) *status = as_dfs_shows(local);
-  return 0;
-}
-
-std::vector<std::vector<std::string>> names_by_part(const std::string& path) {
-  std::vector<std::vector<std::string>> parts(parts_per_directory);
-  const Handle<DIR, closedir> stream{opendir(path.c_str())};
-  while (const dirent* entry = stream ? readdir(stream.get()) : nullptr) {
-    const std::string name = entry->d_name;
-    if (name == "." || name == ".." || name.ends_with(".junction")) continue;
-    parts[std::hash<std::string>{}(name) % parts.size()].push_back(name);
-  }
-  return parts;
 }
 
 }  // namespace
 
-int dfs_init() {
-  const int code = request(nullptr, "init");
-  if (code == 0) ++initialised;
+int daos_init() {
+  if (client_starts == 0 && std::getenv("D_LOG_FILE") == nullptr) {
+    std::puts("DAOS[1/1/0] crt  ERR  file_limit_bump() setrlimit() failed");
+  }
+  const char* const visible = std::getenv("FI_TCP_IFACE");
+  if (visible != nullptr && !setting("NIC").empty() && setting("NIC") != visible) return daos_transport_error;
+  const int code = injected_failure("init");
+  if (code == 0) ++client_starts;
   return code;
 }
 
+int daos_fini() {
+  if (--client_starts == 0) log_event(handles_open == 0 ? "fini" : "leak");
+  return 0;
+}
+
+int dfs_init() {
+  if (dfs_starts == 0 && daos_init() != 0) return EIO;
+  ++dfs_starts;
+  return 0;
+}
+
 int dfs_fini() {
-  if (initialised == 0) return EINVAL;
-  if (--initialised == 0) log_event(objects_open == 0 ? "fini" : "leak");
-  return request(nullptr, "fini");
+  if (dfs_starts == 0) return EINVAL;
+  if (--dfs_starts == 0) daos_fini();
+  return injected_failure("fini");
 }
 
 int dfs_connect(const char* pool, const char* /*system*/, const char* container, int flags,
                 DfsAttributes* /*attributes*/, Dfs** dfs) {
   log_event("connect");
-  if (initialised == 0) return EACCES;
+  if (dfs_starts == 0) return EACCES;
   if (flags != O_RDONLY) return EPERM;
-  if (const int code = request(nullptr, "connect")) return code;
+  while (number_in("HANG", "connect") != 0) pause();
+  if (const int code = injected_failure("connect")) return code;
   const std::string folder = setting("ROOT") + "/" + pool + "/" + container + "/.";
   if (access(folder.c_str(), F_OK) < 0) return ENOENT;
   std::string lease = setting("ROOT") + "/lease.XXXXXX";
@@ -150,9 +90,11 @@ int dfs_connect(const char* pool, const char* /*system*/, const char* container,
 }
 
 int dfs_disconnect(Dfs* dfs) {
-  if (dfs->owner) unlink(dfs->lease.c_str());
+  if (dfs->loans > 0) return EBUSY;
+  while (number_in("HANG", "disconnect") != 0) pause();
+  if (dfs->is_owner) unlink(dfs->lease.c_str());
   delete dfs;
-  return request(nullptr, "disconnect");
+  return injected_failure("disconnect");
 }
 
 int dfs_local2global_all(Dfs* dfs, DaosBuffer* global) {
@@ -167,9 +109,9 @@ int dfs_local2global_all(Dfs* dfs, DaosBuffer* global) {
 
 int dfs_global2local_all(int /*flags*/, DaosBuffer global, Dfs** dfs) {
   log_event("join");
-  if (initialised == 0) return EACCES;
+  if (dfs_starts == 0) return EACCES;
   if (global.data == nullptr || global.capacity < global.length) return EINVAL;
-  if (const int code = request(nullptr, "join")) return code;
+  if (const int code = injected_failure("join")) return code;
   const std::string bytes{static_cast<char*>(global.data), global.length};
   const std::size_t separator = bytes.find('\0');
   if (separator == std::string::npos) return EINVAL;
@@ -177,103 +119,73 @@ int dfs_global2local_all(int /*flags*/, DaosBuffer global, Dfs** dfs) {
   return 0;
 }
 
-int dfs_lookup(Dfs* dfs, const char* path, int /*flags*/, DfsObject** object, mode_t* mode,
-               struct stat* status) {
-  return std::strcmp(path, "/") == 0 ? open_object(dfs->folder, object, mode, status) : ENOTSUP;
-}
-
-int dfs_lookup_rel(Dfs* dfs, DfsObject* parent, const char* name, int flags, DfsObject** object, mode_t* mode,
-                   struct stat* status) {
-  const std::string text = name;
-  if (!S_ISDIR(parent->opened.st_mode)) return ENOTDIR;
-  if (text.empty() || text.size() > NAME_MAX || text.find('/') != std::string::npos) return EINVAL;
-  if (flags != (O_RDONLY | O_NOFOLLOW)) return ENOTSUP;
-  if (const int code = request(dfs, "lookup", text)) return code;
-  if (text == "." || text == "..") return ENOENT;
-  log_event("lookup " + text);
-  return open_object(parent->path + "/" + text, object, mode, status);
-}
-
-int dfs_release(DfsObject* object) {
-  delete object;
-  --objects_open;
-  return request(nullptr, "release");
-}
-
-int dfs_ostat(Dfs* dfs, DfsObject* object, struct stat* status) {
-  if (const int code = request(dfs, "ostat", object->path)) return code;
-  struct stat local {};
-  if (lstat(object->path.c_str(), &local) < 0 || local.st_ino != object->opened.st_ino) return ENOENT;
-  *status = as_dfs_shows(local);
+int dfs_cont_get(Dfs* dfs, DaosHandle* container) {
+  ++dfs->loans;
+  *container = handle_of(dfs);
   return 0;
 }
 
-int dfs_getxattr(Dfs* dfs, DfsObject* object, const char* name, void* value, std::uint64_t* size) {
-  if (const int code = request(dfs, "getxattr", object->path)) return code;
-  std::ifstream junction{object->path + ".junction"};
-  if (!junction || std::strcmp(name, "user.daos") != 0) return ENODATA;
-  *size = junction.read(static_cast<char*>(value), static_cast<std::streamsize>(*size)).gcount();
+int dfs_cont_put(Dfs* dfs, DaosHandle /*container*/) { return --dfs->loans < 0 ? EINVAL : 0; }
+
+int daos_eq_create(DaosHandle* queue) {
+  ++handles_open;
+  *queue = handle_of(new Queue);
   return 0;
 }
 
-int dfs_obj2id(DfsObject* object, DaosObjectId* id) {
-  constexpr std::uint64_t layout_bits = 0x0001'0001ULL << 32U;
-  *id = {.low = object->opened.st_ino >> 4U, .high = layout_bits | (object->opened.st_ino & 15U)};
+int daos_eq_destroy(DaosHandle queue, int /*flags*/) {
+  if (!behind<Queue>(queue).in_flight.empty()) return daos_busy;
+  delete &behind<Queue>(queue);
+  --handles_open;
   return 0;
 }
 
-int dfs_get_symlink_value(DfsObject* link, char* target, std::uint64_t* size) {
-  if (!S_ISLNK(link->opened.st_mode)) return EINVAL;
-  if (target != nullptr && *size > 0) {
-    target[std::max(readlink(link->path.c_str(), target, *size - 1), 0L)] = 0;
+int daos_eq_poll(DaosHandle handle, int /*wait_running*/, std::int64_t timeout_us, unsigned room,
+                 DaosEvent** completed) {
+  auto& queue = behind<Queue>(handle);
+  unsigned count = 0;
+  for (auto request = queue.in_flight.begin(); request != queue.in_flight.end() && count < room;) {
+    if (is_held_back(queue, *request)) {
+      ++request;
+      continue;
+    }
+    request->event->error = request->work();
+    completed[count++] = request->event;
+    request = queue.in_flight.erase(request);
   }
-  *size = link->opened.st_size + 1;
+  // The real client waits for whole milliseconds only.
+  if (count == 0) std::this_thread::sleep_for(std::chrono::milliseconds{timeout_us / 1000});
+  return static_cast<int>(count);
+}
+
+int daos_event_init(DaosEvent* event, DaosHandle queue, DaosEvent* /*parent*/) {
+  ++handles_open;
+  *event = {.internal = {queue.cookie}};
   return 0;
 }
 
-int dfs_obj_anchor_split(DfsObject* directory, std::uint32_t* count, DaosAnchor* anchors) {
-  if (!S_ISDIR(directory->opened.st_mode) || (*count != 0 && *count != parts_per_directory)) return EINVAL;
-  *count = parts_per_directory;
-  const std::scoped_lock lock{directory->mutex};
-  directory->parts = names_by_part(directory->path);
-  for (std::uint16_t part = 0; anchors != nullptr && part < *count; ++part) {
-    anchors[part] = {.shard = part, .flags = one_part_flag};
-  }
+int daos_event_fini(DaosEvent* /*event*/) {
+  --handles_open;
   return 0;
 }
 
-// Harsher than the real call, whose pages are full until the last: every third page here is empty.
-int dfs_readdir(Dfs* dfs, DfsObject* directory, DaosAnchor* anchor, std::uint32_t* count, dirent* entries) {
-  if (!S_ISDIR(directory->opened.st_mode)) return ENOTDIR;
-  if (anchor->flags != one_part_flag) return ENOTSUP;
-  if (const int code = request(dfs, "readdir", directory->path)) return code;
-  const std::scoped_lock lock{directory->mutex};
-  const auto& names = directory->parts.at(anchor->shard);
-  std::uint64_t& next = anchor->sub_anchors;
-  const std::uint32_t room = ++anchor->position[0] % 3 == 1 ? 0 : std::min(*count, names_per_page);
-  for (*count = 0; *count < room && next < names.size(); ++*count) {
-    std::memset(&entries[*count], 0xff, sizeof(dirent));  // Only d_name means anything.
-    entries[*count].d_name[names[next++].copy(entries[*count].d_name, NAME_MAX)] = '\0';
-  }
-  anchor->type = next < names.size() ? 1 : DaosAnchor::end_type;
-  return 0;
+DaosProperties* daos_prop_alloc(std::uint32_t count) {
+  return new DaosProperties{.count = count, .entries = new DaosProperty[count]{}};
 }
 
-int dfs_read(Dfs* dfs, DfsObject* file, DaosBufferList* into, std::uint64_t offset, std::uint64_t* count,
-             DaosEvent* event) {
-  if (!S_ISREG(file->opened.st_mode) || into->count != 1 || event != nullptr) return EINVAL;
-  if (const int code = request(dfs, "read", file->path)) return code;
-  if (last_name(file->path) == setting("SHRINK") &&
-      truncate(file->path.c_str(), file->opened.st_size / 2) < 0) {
-    return errno;
-  }
-  // A file that was removed while open reads as empty.
-  const int descriptor = open(file->path.c_str(), O_RDONLY | O_CLOEXEC);
-  const DaosBuffer& buffer = into->buffers[0];
-  *count = std::max(pread(descriptor, buffer.data, buffer.length, static_cast<off_t>(offset)), 0L);
-  close(descriptor);
-  log_event("read " + std::to_string(*count));
-  return 0;
+void daos_prop_free(DaosProperties* properties) {
+  delete[] properties->entries;
+  delete properties;
 }
+
+const char* d_errstr(int code) {
+  static const std::map<int, const char*> names{{daos_unreachable, "DER_UNREACH"},
+                                                {daos_timed_out, "DER_TIMEDOUT"},
+                                                {daos_transport_error, "DER_HG"},
+                                                {daos_no_agent, "DER_AGENT_COMM"}};
+  return names.contains(code) ? names.at(code) : "DER_UNKNOWN";
+}
+
+const char* d_errdesc(int code) { return code == daos_unreachable ? "Unreachable node" : "Another failure"; }
 
 }  // namespace datastage

@@ -50,7 +50,7 @@ struct VolumeTraits {
   bool tracks_changes = true;      ///< Every change to a file's content changes its ctime, or else `image`.
   bool is_layered = false;         ///< It shows files of other file systems, such as images.
   bool is_local = false;           ///< No other host can mount it at the same time.
-  bool has_lagging_times = false;  ///< Its writers report new times only once a second, even after close.
+  bool has_lagging_times = false;  ///< New times may take a second to show, even after close.
   bool may_archive = false;        ///< It may move a file's data to tape, and recall it on a read or a seek.
   Digest image = 0;                ///< The state of the file that holds it, if it is a read-only image.
 };

@@ -1,18 +1,14 @@
 #include "datastage/source/daos/lister.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <mutex>
 
-#include "datastage/sys/text.hpp"
 #include "datastage/sys/thread_pool.hpp"
 
 namespace datastage {
 namespace {
 
 constexpr std::size_t daos_listing_threads = 32;
-constexpr std::size_t daos_page_names = 512;
 
 }  // namespace
 
@@ -24,16 +20,9 @@ struct DaosLister::Listing {
 };
 
 void DaosLister::list(const DaosEntry& directory, const Visit& visit) {
-  // dfuse shows the other container here. libdfs shows an empty directory, which must not pass for a copy.
-  if (const auto other = container_.junction(directory)) {
-    throw Error{Exit::source,
-                fmt::format("{} stands for another container, {}: exclude it and stage that one by itself, "
-                            "or read both through dfuse",
-                            quote(container_.prefix() + directory.path), quote(*other)),
-                EXDEV};
-  }
   std::vector<DaosAnchor> anchors = container_.parts(directory);
   Listing listing{directory, visit};
+  if (anchors.size() == 1) return list_part(listing, anchors.front());
 
   // Listings divide the threads among them, but share no queue, so none ever waits for a huge one.
   const auto leave = [](auto* count) { --*count; };
@@ -44,15 +33,14 @@ void DaosLister::list(const DaosEntry& directory, const Visit& visit) {
 }
 
 void DaosLister::list_part(Listing& listing, DaosAnchor& anchor) const {
-  std::vector<dirent> page(daos_page_names);
   std::unique_lock lock{listing.visiting, std::defer_lock};
   try {
     // Only the anchor tells the end: a page may be short or empty before it.
     while (anchor.type != DaosAnchor::end_type && !listing.failed) {
-      const auto entries = container_.next_page(listing.directory, anchor, page);
+      const std::vector<std::string> names = container_.next_names(listing.directory, anchor);
       lock.lock();
       if (listing.failed) return;
-      for (const dirent& entry : entries) listing.visit(entry.d_name);
+      for (const std::string& name : names) listing.visit(name);
       lock.unlock();
     }
   } catch (...) {

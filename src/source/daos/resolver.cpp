@@ -13,7 +13,7 @@ constexpr std::size_t max_daos_directories_open = 1024;
 }  // namespace
 
 DaosResolver::DaosResolver(const DaosContainer& container)
-    : container_{container}, root_{std::make_shared<DaosEntry>(container.root())} {}
+    : container_{container}, root_{std::make_shared<DaosEntry>(container.root_directory())} {}
 
 DaosResolver::Entry DaosResolver::directory(const std::string& path) {
   Entry entry = root_;
@@ -21,15 +21,13 @@ DaosResolver::Entry DaosResolver::directory(const std::string& path) {
   return entry;
 }
 
-DaosResolver::Entry DaosResolver::find(const std::string& path, Status* status) {
-  const std::string name{name_of(path)};
-  if (name.empty()) {
-    Entry entry = directory(path);
-    if (status != nullptr) *status = container_.status(*entry);
-    return entry;
-  }
-  const Entry parent = directory(std::string{parent_of(path)});
-  return std::make_shared<DaosEntry>(container_.child(*parent, name, status));
+DaosEntry DaosResolver::find(const std::string& path) {
+  const std::string_view trimmed = without_final_slashes(path);
+  if (trimmed.empty()) return container_.look_up_root();
+  const Entry parent = directory(std::string{parent_of(trimmed)});
+  const bool must_be_directory = trimmed.size() < path.size();
+  if (must_be_directory) return container_.enter(*parent, name_of(trimmed));
+  return container_.look_up(*parent, name_of(trimmed));
 }
 
 std::shared_ptr<DaosResolver::Slot> DaosResolver::slot_for(const std::string& path) {
@@ -44,11 +42,8 @@ std::shared_ptr<DaosResolver::Slot> DaosResolver::slot_for(const std::string& pa
 DaosResolver::Entry DaosResolver::subdirectory(const DaosEntry& parent, const std::string& name) {
   const auto slot = slot_for(parent.path + '/' + name);
   const std::scoped_lock lock{slot->mutex};
-  if (slot->entry) return slot->entry;
-
-  DaosEntry entry = container_.child(parent, name);
-  if (!S_ISDIR(entry.mode)) throw container_.error("enter", entry.path, ENOTDIR);
-  return slot->entry = std::make_shared<DaosEntry>(std::move(entry));
+  if (!slot->entry) slot->entry = std::make_shared<DaosEntry>(container_.enter(parent, name));
+  return slot->entry;
 }
 
 }  // namespace datastage

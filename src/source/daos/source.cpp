@@ -2,25 +2,25 @@
 
 #include <atomic>
 #include <mutex>
-#include <tuple>
 
 #include "datastage/source/daos/container.hpp"
 #include "datastage/source/daos/lister.hpp"
 #include "datastage/source/daos/resolver.hpp"
+#include "datastage/sys/path.hpp"
 
 namespace datastage {
 namespace {
 
 class DaosFile final : public SourceFile {
  public:
-  DaosFile(const DaosContainer& container, DaosResolver::Entry entry)
+  DaosFile(const DaosContainer& container, DaosEntry entry)
       : container_{container}, entry_{std::move(entry)} {}
 
   std::size_t read(std::span<std::byte> into, std::uint64_t offset) override {
-    return container_.read(*entry_, into, offset);
+    return container_.read(entry_, into, offset);
   }
 
-  bool ends_at(std::uint64_t /*size*/) override { return true; }  // libdfs takes the size from the data.
+  bool ends_at(std::uint64_t /*size*/) override { return true; }  // DAOS takes the size from the data.
 
   // A file's size and mtime take a query to all its targets, so callers that wait together share one.
   // It must have begun after they asked, or it could miss a change to the bytes they have just read.
@@ -29,17 +29,19 @@ class DaosFile final : public SourceFile {
     const std::lock_guard lock{mutex_};
     if (latest_query_ <= begun_before) {
       const std::uint64_t query = ++queries_begun_;
-      latest_ = container_.status(*entry_);
+      latest_ = container_.status(entry_);
       latest_query_ = query;
     }
     return latest_;
   }
 
-  std::vector<Range> data_ranges(std::uint64_t size) override { return {{0, size}}; }  // libdfs hides holes.
+  std::vector<Range> data_ranges(std::uint64_t size) override {
+    return {{0, size}};
+  }  // An array hides its holes.
 
  private:
   const DaosContainer& container_;
-  DaosResolver::Entry entry_;
+  DaosEntry entry_;
   std::atomic<std::uint64_t> queries_begun_{0};
   std::mutex mutex_;
   std::uint64_t latest_query_ = 0;
@@ -48,36 +50,34 @@ class DaosFile final : public SourceFile {
 
 class DaosSource final : public Source {
  public:
-  explicit DaosSource(const DaosUri& uri) : container_{uri} {}
-  DaosSource(const DaosUri& uri, const std::string& ticket) : container_{uri, ticket} {}
+  DaosSource(const DaosUri& uri, const std::optional<std::string>& ticket) : container_{uri, ticket} {}
 
-  [[nodiscard]] std::string prefix() const override { return container_.prefix(); }
+  [[nodiscard]] std::string prefix() const override { return container_.connection().prefix(); }
   [[nodiscard]] bool is_mounted() const override { return false; }
   std::string ticket() override { return container_.ticket(); }
 
-  Status status(const std::string& path) override {
-    Status status;
-    std::ignore = resolver_.find(path, &status);
-    return status;
-  }
+  Status status(const std::string& path) override { return container_.status(resolver_.find(path)); }
 
   VolumeTraits volume(const std::string& /*path*/, const Status& /*status*/) override { return {}; }
   std::string acl(const std::string& /*path*/) override { return {}; }
   [[nodiscard]] bool enforces_modes() const override { return false; }
 
-  std::string read_link(const std::string& path) override { return container_.target(*resolver_.find(path)); }
+  std::string read_link(const std::string& path) override {
+    return container_.read_link(*resolver_.directory(std::string{parent_of(path)}), name_of(path));
+  }
 
   void list(const std::string& directory, const std::function<void(std::string_view)>& visit) override {
     lister_.list(*resolver_.directory(directory), visit);
   }
 
-  // The container's ACL, checked on connecting, decides who reads. libdfs does not enforce mode bits.
+  // The container's ACL, checked on connecting, decides who reads. DAOS does not enforce mode bits.
   void check_readable(const std::string& /*path*/, const Status& /*status*/) override {}
 
   // There is no page cache on this path, so every read is direct.
   std::unique_ptr<SourceFile> open(const std::string& path, Caching /*caching*/) override {
-    DaosResolver::Entry entry = resolver_.find(path);
-    if (!S_ISREG(entry->mode)) throw container_.error("open", path, S_ISDIR(entry->mode) ? EISDIR : ELOOP);
+    DaosEntry entry = resolver_.find(path);
+    const mode_t mode = entry.inode.mode;
+    if (!S_ISREG(mode)) throw container_.connection().error("open", path, S_ISDIR(mode) ? EISDIR : ELOOP);
     return std::make_unique<DaosFile>(container_, std::move(entry));
   }
 
@@ -89,9 +89,7 @@ class DaosSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> connect_daos(const DaosUri& uri) { return std::make_unique<DaosSource>(uri); }
-
-std::unique_ptr<Source> join_daos(const DaosUri& uri, const std::string& ticket) {
+std::unique_ptr<Source> daos_source(const DaosUri& uri, const std::optional<std::string>& ticket) {
   return std::make_unique<DaosSource>(uri, ticket);
 }
 

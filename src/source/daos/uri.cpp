@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "datastage/source/daos/libdfs.hpp"
+#include "datastage/source/daos/api.hpp"
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/text.hpp"
 

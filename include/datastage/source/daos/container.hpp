@@ -1,69 +1,104 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "datastage/source/daos/libdfs.hpp"
-#include "datastage/source/daos/uri.hpp"
-#include "datastage/sys/error.hpp"
-#include "datastage/sys/status.hpp"
+#include "datastage/source/daos/connection.hpp"
+#include "datastage/source/daos/layout.hpp"
 
 namespace datastage {
 
-/// An open file, directory or link. Must not outlive its container.
-/// Nothing is ever written, so a failed release loses nothing and is ignored: it cannot hide another error.
-struct DaosEntry {
-  std::unique_ptr<DfsObject, decltype(&dfs_release)> object;
-  std::string path;  ///< Free of links, "." and ".."; empty for the root.
-  mode_t mode = 0;
+/// Owns the handle of an object or an array. A failure to close it loses nothing, and is ignored.
+class DaosObject {
+ public:
+  DaosObject() = default;
+  DaosObject(DaosHandle handle, decltype(&daos_obj_close) close) : handle_{handle}, close_{close} {}
+  DaosObject(DaosObject&& other) noexcept { *this = std::move(other); }
+  DaosObject& operator=(DaosObject&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    std::swap(close_, other.close_);
+    return *this;
+  }
+  ~DaosObject() {
+    if (close_ != nullptr) close_(handle_, nullptr);
+  }
+
+  [[nodiscard]] DaosHandle handle() const { return handle_; }
+
+ private:
+  DaosHandle handle_{};
+  decltype(&daos_obj_close) close_ = nullptr;
 };
 
-/// A read-only connection to a POSIX container: each libdfs call, checked. Threads may share it.
+/// An open file, directory or link. Must not outlive its container.
+struct DaosEntry {
+  std::string path;  ///< Free of links, "." and ".."; empty for the root.
+  DfsInode inode;    ///< As it was at the lookup.
+  DaosObject object;
+};
+
+/// The entries of a POSIX container. Threads may share it.
+///
+/// It reads the container's objects itself, because libdfs looks names up, lists and stats only in blocking
+/// calls. Opening and closing an object asks no server.
 class DaosContainer {
  public:
-  /// Connects to the pool and opens the container.
-  explicit DaosContainer(const DaosUri& uri);
-  /// Shares the connection that issued `ticket`, without asking a server. It is valid while that one lasts.
-  DaosContainer(const DaosUri& uri, std::string ticket);
+  /// As DaosConnection's. Throws Error if the container has an unknown layout.
+  DaosContainer(const DaosUri& uri, const std::optional<std::string>& ticket);
 
-  [[nodiscard]] const std::string& prefix() const { return prefix_; }
+  [[nodiscard]] const DaosConnection& connection() const { return connection_; }
   [[nodiscard]] std::string ticket() const;
 
-  [[nodiscard]] DaosEntry root() const;
-  /// Does not follow a link. Filling `status` here takes one request fewer than status() does.
-  [[nodiscard]] DaosEntry child(const DaosEntry& directory, const std::string& name,
-                                Status* status = nullptr) const;
+  /// Asks no server, so of its inode only the kind is known.
+  [[nodiscard]] DaosEntry root_directory() const;
+  [[nodiscard]] DaosEntry look_up_root() const;
+  /// Does not follow a link.
+  [[nodiscard]] DaosEntry look_up(const DaosEntry& directory, std::string_view name) const;
+  /// Throws Error unless it is a directory of this container.
+  [[nodiscard]] DaosEntry enter(const DaosEntry& directory, std::string_view name) const;
+  [[nodiscard]] std::string read_link(const DaosEntry& directory, std::string_view name) const;
+
+  /// Shows every write and truncation since the lookup. It asks all targets of the entry's object.
   [[nodiscard]] Status status(const DaosEntry& entry) const;
-  [[nodiscard]] std::string target(const DaosEntry& link) const;
-  /// The container that this directory stands for in DAOS's unified namespace, if any.
-  [[nodiscard]] std::optional<std::string> junction(const DaosEntry& directory) const;
   /// Falls short only at the end of the file.
   [[nodiscard]] std::size_t read(const DaosEntry& file, std::span<std::byte> into,
                                  std::uint64_t offset) const;
 
   /// The start of each part of a directory. The parts lie on different targets and share no name.
   [[nodiscard]] std::vector<DaosAnchor> parts(const DaosEntry& directory) const;
-  /// The next names of a part, possibly none, in the front of `page`. Advances `anchor`.
-  [[nodiscard]] std::span<dirent> next_page(const DaosEntry& directory, DaosAnchor& anchor,
-                                            std::span<dirent> page) const;
-
-  /// "cannot OPERATION 'daos://POOL/CONTAINER/PATH': CAUSE"
-  [[nodiscard]] Error error(std::string_view operation, const std::string& path, int code) const;
+  /// The next names of a part, possibly none. Advances `anchor`.
+  [[nodiscard]] std::vector<std::string> next_names(const DaosEntry& directory, DaosAnchor& anchor) const;
 
  private:
-  /// Every request to libdfs passes here, so that a hang is noticed. `request` returns an errno or 0.
-  void call(std::string_view operation, const std::string& path, const std::function<int()>& request) const;
-  [[nodiscard]] Status identified(const struct stat& raw, const DaosEntry& entry) const;
+  /// What the first rank finds out for all.
+  struct Superblock {
+    DaosObjectId id{};
+    DaosObjectId root{};
+    std::uint64_t chunk_bytes = 0;
+  };
+  struct Value {
+    std::string_view key;
+    std::size_t most_bytes = 0;
+    std::string bytes{};  ///< Empty if there is no such key.
+  };
 
-  std::string prefix_;
-  Libdfs libdfs_;
-  std::unique_ptr<Dfs, decltype(&dfs_disconnect)> dfs_{nullptr, libdfs_.disconnect};
+  [[nodiscard]] Superblock read_superblock() const;
+  /// Fetches the `values` below `name` in one request. Messages are about `path`.
+  void fetch(const DaosObject& parent, std::string_view name, const std::string& path,
+             std::span<Value> values) const;
+  /// The entry at `path`, from its fetched inode.
+  [[nodiscard]] DaosEntry open(std::string path, const Value& stored_inode) const;
+  [[nodiscard]] DaosObject open_object(DaosObjectId id, const std::string& path) const;
+
+  DaosConnection connection_;
+  const Libdfs& library_ = connection_.library();
+  Superblock superblock_;
 };
 
 }  // namespace datastage

@@ -10,7 +10,6 @@
 namespace datastage {
 
 /// Turns paths into entries, with the container's root as "/". Threads may share it.
-/// dfs_lookup() will not do: it asks a server about every component each time.
 class DaosResolver {
  public:
   using Entry = std::shared_ptr<const DaosEntry>;
@@ -19,8 +18,8 @@ class DaosResolver {
 
   /// The answer is remembered.
   [[nodiscard]] Entry directory(const std::string& path);
-  /// The last component is looked up afresh. Fills `status` if given.
-  [[nodiscard]] Entry find(const std::string& path, Status* status = nullptr);
+  /// The last component is looked up afresh.
+  [[nodiscard]] DaosEntry find(const std::string& path);
 
  private:
   /// Lets one thread look a directory up while the others that want it wait.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "datastage/source/daos/uri.hpp"
@@ -8,11 +9,10 @@
 
 namespace datastage {
 
-/// Connects to the container that `uri` names. The source must outlive the files that it opens, and every
-/// use of the sources that joined it: destroying it closes the connection on the servers.
-[[nodiscard]] std::unique_ptr<Source> connect_daos(const DaosUri& uri);
-
-/// Shares the connection of the source that issued `ticket`.
-[[nodiscard]] std::unique_ptr<Source> join_daos(const DaosUri& uri, const std::string& ticket);
+/// Connects to the container that `uri` names, or shares the connection of the source that issued `ticket`.
+/// A source must outlive the files that it opens, and every use of the sources that share its connection:
+/// destroying it closes the connection on the servers.
+[[nodiscard]] std::unique_ptr<Source> daos_source(const DaosUri& uri,
+                                                  const std::optional<std::string>& ticket);
 
 }  // namespace datastage
