@@ -20,7 +20,8 @@ const Program& sum_program() {
       .notes =
           "Prints PATH, OFFSET, SIZE and DIGEST, separated by tabs, for each GiB of each file, sorted by "
           "path.\n"
-          "It finds files as datastage -r does. The exit status is 3 if anything could not be read."};
+          "It finds files as datastage -r does. The exit status is 3 if anything could not be read, and 5 "
+          "if a read hangs."};
   return program;
 }
 

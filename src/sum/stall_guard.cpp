@@ -24,9 +24,9 @@ void watch_for_stall(const std::shared_future<void>& end, Seconds timeout) {
     progress = now.progress;
     if (stalled < timeout) continue;
     std::fflush(stdout);
-    say(fmt::format("datastage-sum: cannot {}: no answer for {:g} s; --timeout sets that limit",
-                    now.oldest.description, timeout.count()));
-    _exit(static_cast<int>(Exit::source));
+    say(fmt::format("datastage-sum: stalled: cannot {} within {:g} s", now.oldest.description,
+                    timeout.count()));
+    _exit(static_cast<int>(Exit::transport));
   }
 }
 

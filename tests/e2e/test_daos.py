@@ -193,8 +193,8 @@ def test_a_dead_server_is_waited_for_asleep_until_the_timeout(daos, tmp_path, pr
     make_tree(daos.mount, {"file": 10})
     operands = [f"{URI}/file", *([tmp_path / "copy"] if program == "datastage" else [])]
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-    result = run(BIN / program, "--timeout", "1", *operands, env=daos.env(hang=f"{call}=1"), status=3)
-    assert message in result.stderr
+    result = run(BIN / program, "--timeout", "1", *operands, env=daos.env(hang=f"{call}=1"), status=5)
+    assert f"stalled: cannot {message} within 1 s" in result.stderr
     assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 0.7
 
 

@@ -7,7 +7,7 @@
 
 namespace datastage {
 
-/// While it lives, ends the process with Exit::source if a call to the source hangs and nothing else makes
+/// While it lives, ends the process with Exit::transport if a call to the source hangs and nothing else makes
 /// progress for `timeout`. A thread that hangs in a file system or in DAOS cannot be unwound.
 class StallGuard {
  public:
