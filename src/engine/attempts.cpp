@@ -70,6 +70,15 @@ bool Engine::decide_on_recovery(const Outcome& outcome) {
   return is_recovering_;
 }
 
+void Engine::close_source() {
+  const bool is_all_idle = std::ranges::all_of(jobs_, [](Job& job) { return job.is_at_rest(); });
+  job().step([&] {
+    if (!is_all_idle || !dataset_) return;
+    source_reader_.reset();
+    dataset_->source.reset();
+  });
+}
+
 void Engine::gather_node_notes() {
   Comm& world = everyone_.world;
   if (!world.any(source_trouble_ || has_bad_copy_)) return;

@@ -140,6 +140,7 @@ void begin_run(Engine& engine, Recorder& recorder, Setup& setup, bool launched_f
   const auto conclude = [&](const Outcome& outcome) {
     if (outcome.has_failed()) process.end_together(outcome);
     process.end_together(engine->job().run([&] {
+      engine->close_source();
       node_lists.end();
       recorder.end(outcome.status, outcome.status == Exit::ok ? done_line(*engine) : "");
       return outcome.status;

@@ -70,6 +70,10 @@ class Engine {
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] SourceReader& source_reader() { return *source_reader_; }
 
+  /// Collective over the world. After the last attempt, ends the connection to the source, which DAOS's
+  /// servers would otherwise keep. A rank on which a read still hangs leaves it.
+  void close_source();
+
   /// Other nodes have had to read for this one. It is named in a warning at the end.
   void note_source_trouble(std::string why) { source_trouble_ = std::move(why); }
   /// This node ends without a right copy, though the job goes on.
