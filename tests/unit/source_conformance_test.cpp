@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <random>
 #include <thread>
+#include <tuple>
 
 #include "datastage/source/connect.hpp"
 #include "datastage/sys/environment.hpp"
@@ -111,6 +112,27 @@ SOURCE_CASE("status gives kind, mode, size and mtime") {
   }
   CHECK(source->status(at("directory")).kind == Kind::directory);
   CHECK(source->status("/").kind == Kind::directory);
+}
+
+SOURCE_CASE("status agrees with the mount after each kind of change") {
+  const auto check_against_mount = [&](const char* name) {
+    const Status own = source->status(at(name));
+    const Status mounted = File{local(name), O_PATH | O_NOFOLLOW, Exit::source}.status(Attributes::fresh);
+    CHECK(std::tie(own.mode, own.owner, own.group) == std::tie(mounted.mode, mounted.owner, mounted.group));
+    CHECK(std::tie(own.mtime, own.ctime) == std::tie(mounted.mtime, mounted.ctime));
+  };
+  const std::vector<std::function<void()>> changes{
+      [&] { write("file", ""); },
+      [&] { write("file", "bytes"); },
+      [&] { std::filesystem::last_write_time(local("file"), {}); },
+      [&] { std::filesystem::permissions(local("file"), std::filesystem::perms::owner_all); },
+      [&] { write("file", "other"); },
+      [&] { std::filesystem::resize_file(local("file"), 2); }};
+  make_link("link", "file");
+  for (const auto& change : changes) {
+    change();
+    for (const char* name : {"file", "link", ""}) check_against_mount(name);
+  }
 }
 
 SOURCE_CASE("resolving reaches the same entry by every way") {
