@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/environment.hpp"
 #include "datastage/sys/launcher.hpp"
 #include "datastage/sys/proc.hpp"
@@ -40,6 +41,13 @@ void exit_after(std::chrono::seconds delay, Exit status) {
   if (sooner != 0 && sooner < delay.count()) alarm(sooner);
 }
 
+/// If any rank does not start, the launcher ends rank 0 too, whose last words then serve for all. But Slurm
+/// kills the child that would say them, so there only a rank that has ended by itself is heard.
+bool must_leave_last_words() {
+  const std::optional<LocalRank> local = local_rank();
+  return launched_rank() == 0 || (local && local->launcher == "Slurm");
+}
+
 RankLocation own_location() {
   const std::optional<LocalRank> local = local_rank();
   return {.host = node_name(), .boot_id = boot_id(), .ranks_on_node = local ? local->size : std::nullopt};
@@ -47,11 +55,15 @@ RankLocation own_location() {
 
 }  // namespace
 
-Process::Process(const Job::Settings& settings, const StartLibrary& start_library)
+Process::Process(const Job::Settings& settings, const StartLibrary& start_library, std::string start_advice)
     : settings_{settings},
       rank_{WorldRank{launched_rank()}},
+      start_advice_{std::move(start_advice)},
+      last_words_{must_leave_last_words() ? start_advice_ : ""},
       watchdog_{settings.timeout + start_allowance, least_grace_after_signal, [this] { end_alone(); }} {
   prepare([&] { start(start_library); });
+  has_started_ = true;
+  last_words_.dismiss();
   watchdog_.set_limit(settings.timeout);
   watchdog_.set_limit_after_signal(least_grace_after_signal + Seconds{ranks() / ranks_per_second_of_grace});
 }
@@ -81,6 +93,10 @@ void Process::start(const StartLibrary& start_library) {
   lock.lock();
   cluster_ = std::make_unique<Cluster>(network, std::move(layout));
   roll_call_ = std::make_unique<RollCall>(watchdog_, cluster_->world);
+  lock.unlock();
+  // MPI connects two ranks when they first talk. A lane that cannot be connected shows here.
+  const bool has_met_lane = cluster_->lane_comm->all(true);
+  ensure(cluster_->world.all(has_met_lane), "every rank has met its lane");
 }
 
 int Process::ranks() const {
@@ -182,6 +198,8 @@ void Process::end_alone() {
   std::unique_lock lock{mutex_};
   const bool is_agreed = agreed_.has_value();
   Outcome outcome = agreed_.value_or(summarize({explanation.failure}));
+  last_words_.dismiss();
+  if (!has_started_ && !start_advice_.empty()) outcome.message += "\n" + start_advice_;
   if (explanation.names_silent_rank && explanation.turn != SpeakingTurn::never)
     outcome.silent_host = explanation.failure.host;
   Library* const library = library_.get();
