@@ -1,7 +1,9 @@
 #include "datastage/engine/source_reader.hpp"
 
 #include <thread>
+#include <utility>
 
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/mapping.hpp"
 
 namespace datastage {
@@ -12,6 +14,7 @@ constexpr double slowest_read_rate = 64_KiB;
 /// Longer than a tick of the clock that stamps files.
 constexpr std::chrono::milliseconds fine_tick{20};
 constexpr std::chrono::milliseconds coarse_tick{1020};
+constexpr std::size_t most_files_per_batch = 64;
 
 }  // namespace
 
@@ -33,12 +36,15 @@ std::shared_ptr<SourceFile> SourceReader::open(const Entry& entry, const std::st
   return file;
 }
 
+// A write within the tick of the ctime that the walk saw leaves no trace, so the read must come after it.
+void SourceReader::wait_for_tick(const Entry& entry) const {
+  if (!entry.is_recent) return;
+  std::this_thread::sleep_until(walk_end_.load() + (entry.has_coarse_clock ? coarse_tick : fine_tick));
+}
+
 std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, std::span<std::byte> buffer) {
   const std::string path = source_path(dataset_.operands, entry);
-  // A write within the tick of the ctime that the walk saw leaves no trace, so the read must come after it.
-  if (entry.is_recent) {
-    std::this_thread::sleep_until(walk_end_.load() + (entry.has_coarse_clock ? coarse_tick : fine_tick));
-  }
+  wait_for_tick(entry);
   const auto file = open(entry, path);
   buffer = buffer.first(padded_size(entry, bytes));
   std::size_t done = 0;
@@ -56,6 +62,41 @@ std::span<const std::byte> SourceReader::read(const Entry& entry, Range bytes, s
     last_unconfirmed_read_ = Clock::now();
   }
   return buffer.first(done);
+}
+
+void SourceReader::read_all(std::span<const Part> parts, const VisitContent& visit) {
+  const bool takes_batches = dataset_.source->batch_reader() != nullptr;
+  std::vector<std::size_t> batch;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    const Part& part = parts[index];
+    if (takes_batches && part.entry.is_small()) {
+      batch.push_back(index);
+    } else {
+      visit(index, read(part.entry, part.bytes, part.buffer));
+    }
+    if (batch.size() == most_files_per_batch) read_batch(parts, std::exchange(batch, {}), visit);
+  }
+  if (!batch.empty()) read_batch(parts, batch, visit);
+}
+
+void SourceReader::read_batch(std::span<const Part> parts, std::span<const std::size_t> indices,
+                              const VisitContent& visit) {
+  std::vector<BatchReader::Read> reads;
+  for (const std::size_t index : indices) {
+    const Part& part = parts[index];
+    ensure(!part.entry.has_lagging_times, "a source that reads in batches shows writes at once");
+    wait_for_tick(part.entry);
+    reads.push_back(
+        {source_path(dataset_.operands, part.entry), part.bytes.begin, part.buffer.first(part.bytes.size())});
+  }
+  dataset_.source->batch_reader()->read(reads);
+  for (std::size_t at = 0; at < reads.size(); ++at) {
+    const std::string location = dataset_.source->prefix() + reads[at].path;
+    const bool is_same_version =
+        state_of(location, reads[at].status) == parts[indices[at]].entry.version.state;
+    if (!is_same_version || reads[at].count < reads[at].into.size()) throw changed_while_read(location);
+    visit(indices[at], reads[at].into);
+  }
 }
 
 void SourceReader::check_lagging_times(ThreadPool& threads) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <set>
 
@@ -27,10 +28,22 @@ class SourceReader {
   /// Reads to the start of `buffer`, which has room for padded_size() and for a large file starts on a page.
   /// Returns the content. Throws Error if the file is no longer what the walk saw.
   std::span<const std::byte> read(const Entry& entry, Range bytes, std::span<std::byte> buffer);
+  /// The arguments of a read().
+  struct Part {
+    const Entry& entry;
+    Range bytes;
+    std::span<std::byte> buffer;
+  };
+  using VisitContent = std::function<void(std::size_t index, std::span<const std::byte> content)>;
+  /// As read() for each part, in any order. Small files are read together where the source can.
+  void read_all(std::span<const Part> parts, const VisitContent& visit);
   /// After the last read. Checks those files again whose times may not have shown a write yet.
   void check_lagging_times(ThreadPool& threads);
 
  private:
+  void wait_for_tick(const Entry& entry) const;
+  void read_batch(std::span<const Part> parts, std::span<const std::size_t> indices,
+                  const VisitContent& visit);
   [[nodiscard]] std::shared_ptr<SourceFile> open(const Entry& entry, const std::string& path);
 
   const Dataset& dataset_;

@@ -34,6 +34,22 @@ class SourceFile {
   [[nodiscard]] virtual std::vector<Range> data_ranges(std::uint64_t size) = 0;
 };
 
+/// Reads from many files at once, with their requests in flight together. Threads may share it.
+class BatchReader {
+ public:
+  struct Read {
+    std::string path;
+    std::uint64_t offset = 0;
+    std::span<std::byte> into;  ///< Not empty.
+    std::size_t count = 0;      ///< As SourceFile::read() returns it.
+    Status status{};            ///< Of the file, after the read.
+  };
+
+  virtual ~BatchReader() = default;
+  /// Fills in the counts and statuses. Fails as Source::open() and SourceFile::read() do.
+  virtual void read(std::span<Read> reads) = 0;
+};
+
 /// Throws Error unless `count` is all of `bytes`, and `file` is still as the walk saw it: in that `state`,
 /// and no longer than `size`. Call it after reading, so that a write which overlapped the read shows.
 void require_unchanged(SourceFile& file, std::string_view location, Digest state, std::uint64_t size,
@@ -88,6 +104,8 @@ class Source {
   virtual void check_readable(const std::string& path, const Status& status) = 0;
   /// Does not follow a link in the last component, and never blocks on a FIFO.
   [[nodiscard]] virtual std::unique_ptr<SourceFile> open(const std::string& path, Caching caching) = 0;
+  /// Null unless reading small files in batches is quicker than opening each.
+  [[nodiscard]] virtual BatchReader* batch_reader() { return nullptr; }
 };
 
 }  // namespace datastage

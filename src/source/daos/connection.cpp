@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <vector>
+
 #include "datastage/sys/activity.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -17,6 +19,8 @@ std::string_view advice_on_daos_connection(int code) {
     default: return "";
   }
 }
+
+std::string_view name_below_root(std::string_view path) { return path.substr(path.starts_with('/') ? 1 : 0); }
 
 }  // namespace
 
@@ -61,23 +65,35 @@ std::string DaosConnection::ticket() const {
   return ticket;
 }
 
-void DaosConnection::call(std::string_view operation, const std::string& path,
+void DaosConnection::call(std::string_view operation, std::string_view path,
                           const std::function<int()>& local_call) const {
-  const std::string location = prefix_ + path;
-  const Activity activity{operation, location, {}, Exit::source};
+  const Activity activity{operation, prefix_, name_below_root(path), Exit::source};
   if (const int code = local_call(); code != 0) throw error(operation, path, code);
 }
 
-void DaosConnection::request(std::string_view operation, const std::string& path,
-                             const DaosEventQueue::Start& start) const {
-  call(operation, path, [&] { return queue_.run(start); });
+void DaosConnection::run(std::string_view operation, std::span<const DaosRequest> requests) const {
+  std::vector<DaosEventQueue::Request> in_flight;
+  in_flight.reserve(requests.size());
+  for (const DaosRequest& request : requests) in_flight.emplace_back(std::cref(request.start));
+  std::vector<int> codes(requests.size());
+
+  queue_.submit(in_flight);
+  // They mostly complete in order, so waiting for the last one first wakes this thread only once.
+  for (std::size_t at = requests.size(); at-- > 0;) {
+    const Activity activity{operation, prefix_, name_below_root(requests[at].path), Exit::source};
+    codes[at] = in_flight[at].wait();
+  }
+  for (std::size_t at = 0; at < requests.size(); ++at) {
+    if (codes[at] != 0) throw error(operation, requests[at].path, codes[at]);
+  }
 }
 
-Error DaosConnection::error(std::string_view operation, const std::string& path, int code) const {
+Error DaosConnection::error(std::string_view operation, std::string_view path, int code) const {
+  const std::string location = prefix_ + std::string{path};
   if (code == daos_no_such_entity) code = ENOENT;
-  if (code > 0) return io_error(Exit::source, operation, prefix_ + path, code);
-  return {Exit::source,
-          fmt::format("cannot {} {}: {}", operation, quote(prefix_ + path), libdfs_.describe(code)), EIO};
+  if (code > 0) return io_error(Exit::source, operation, location, code);
+  return {Exit::source, fmt::format("cannot {} {}: {}", operation, quote(location), libdfs_.describe(code)),
+          EIO};
 }
 
 }  // namespace datastage

@@ -2,25 +2,22 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <climits>
+#include <deque>
 #include <new>
 
 #include "datastage/sys/pack.hpp"
+#include "datastage/sys/path.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
 
-constexpr DaosHandle latest_epoch{};
 constexpr std::uint64_t default_dfs_chunk_bytes = 1_MiB;
-constexpr std::size_t longest_junction_bytes = 170;  // DUNS_MAX_XATTR_LEN
+constexpr DaosLookup::Key inode_key{dfs_key::inode, DfsInode::stored_bytes};
+constexpr DaosLookup::Key junction_key{dfs_key::junction, 170};  // DUNS_MAX_XATTR_LEN
 constexpr std::uint32_t daos_page_names = 1024;
 constexpr std::size_t daos_page_bytes = 32_KiB;
-
-DaosBuffer daos_buffer_of(std::string_view text) {
-  return {const_cast<char*>(text.data()), text.size(), text.size()};
-}
 
 std::optional<std::string> connection_in(const std::optional<std::string>& ticket) {
   std::optional<std::string> connection;
@@ -51,55 +48,42 @@ DaosContainer::Superblock DaosContainer::read_superblock() const {
                                                                               library_.daos_prop_free};
   if (!properties) throw std::bad_alloc{};
   properties->entries->type = DaosProperty::roots;
-  connection_.request("query", "", [&](DaosEvent* event) {
+  const auto query = [&](DaosEvent* event) {
     return library_.daos_cont_query(connection_.container(), nullptr, properties.get(), event);
-  });
+  };
+  connection_.run("query", {"", query});
   const auto* const roots = static_cast<const DaosObjectId*>(properties->entries->value);
   Superblock superblock{.id = roots[0], .root = roots[1]};
 
-  std::array values{Value{dfs_key::layout_version, sizeof dfs_layout_version},
-                    Value{dfs_key::chunk_bytes, sizeof superblock.chunk_bytes}};
-  fetch(open_object(superblock.id, ""), dfs_key::superblock, "", values);
-  if (values[0].bytes != packed(dfs_layout_version)) {
+  const DaosObject object = open_object(superblock.id, "");
+  DaosLookup lookup{dfs_key::superblock,
+                    {{dfs_key::layout_version, sizeof dfs_layout_version},
+                     {dfs_key::chunk_bytes, sizeof superblock.chunk_bytes}}};
+  connection_.run("query", lookup_request(object, "", lookup));
+  if (lookup.value(0) != packed(dfs_layout_version)) {
     throw Error{Exit::usage,
                 fmt::format("{} has a newer layout than those of DAOS 2.4 to 2.8; give the path of "
                             "a dfuse mount",
                             quote(connection_.prefix()))};
   }
-  if (!values[1].bytes.empty()) Unpacker{values[1].bytes}(superblock.chunk_bytes);
+  if (!lookup.value(1).empty()) Unpacker{lookup.value(1)}(superblock.chunk_bytes);
   if (superblock.chunk_bytes == 0) superblock.chunk_bytes = default_dfs_chunk_bytes;
   return superblock;
 }
 
-void DaosContainer::fetch(const DaosObject& parent, std::string_view name, const std::string& path,
-                          std::span<Value> values) const {
-  if (name.size() > NAME_MAX) throw connection_.error("look up", path, ENAMETOOLONG);
-  DaosExtent whole_inode{0, DfsInode::stored_bytes};
-  std::vector<DaosFetch> fetches(values.size());
-  std::vector<DaosBuffer> buffers(values.size());
-  std::vector<DaosBufferList> lists(values.size());
-  for (std::size_t at = 0; at < values.size(); ++at) {
-    Value& value = values[at];
-    value.bytes.resize(value.most_bytes);
-    buffers[at] = daos_buffer_of(value.bytes);
-    lists[at] = {.count = 1, .buffers = &buffers[at]};
-    fetches[at] = {.key = daos_buffer_of(value.key), .type = DaosFetch::single_value, .extent_count = 1};
-    if (value.key != dfs_key::inode) continue;
-    fetches[at].type = DaosFetch::array;
-    fetches[at].record_bytes = 1;
-    fetches[at].extents = &whole_inode;
-  }
+DaosRequest DaosContainer::lookup_request(const DaosObject& parent, std::string_view path,
+                                          DaosLookup& lookup) const {
+  if (name_of(path).size() > NAME_MAX) throw connection_.error("look up", path, ENAMETOOLONG);
+  return {path, lookup.start(library_, parent.handle())};
+}
 
-  DaosBuffer key = daos_buffer_of(name);
-  connection_.request("look up", path, [&](DaosEvent* event) {
-    return library_.daos_obj_fetch(parent.handle(), latest_epoch, daos_key_must_exist, &key,
-                                   static_cast<unsigned>(values.size()), fetches.data(), lists.data(),
-                                   nullptr, event);
-  });
-  for (std::size_t at = 0; at < values.size(); ++at) {
-    if (fetches[at].type == DaosFetch::single_value) values[at].bytes.resize(fetches[at].record_bytes);
-    if (lists[at].count_out == 0) values[at].bytes.clear();
-  }
+DaosRequest DaosContainer::status_request(const DaosEntry& entry, DaosArrayStatus& object) const {
+  const auto start = [this, &entry, &object](DaosEvent* event) {
+    const DaosHandle handle = entry.object.handle();
+    if (S_ISREG(entry.inode.mode)) return library_.daos_array_stat(handle, daos_latest, &object, event);
+    return library_.daos_obj_query_max_epoch(handle, daos_latest, &object.last_write, event);
+  };
+  return {entry.path, start};
 }
 
 DaosObject DaosContainer::open_object(DaosObjectId id, const std::string& path) const {
@@ -110,9 +94,9 @@ DaosObject DaosContainer::open_object(DaosObjectId id, const std::string& path) 
   return {handle, library_.daos_obj_close};
 }
 
-DaosEntry DaosContainer::open(std::string path, const Value& stored_inode) const {
-  if (stored_inode.bytes.empty()) throw connection_.error("look up", path, ENOENT);
-  DaosEntry entry{std::move(path), DfsInode::parse(stored_inode.bytes)};
+DaosEntry DaosContainer::open(std::string path, std::string_view stored_inode) const {
+  if (stored_inode.empty()) throw connection_.error("look up", path, ENOENT);
+  DaosEntry entry{std::move(path), DfsInode::parse(stored_inode)};
   const DfsInode& inode = entry.inode;
   if (S_ISDIR(inode.mode)) entry.object = open_object(inode.id, entry.path);
   if (!S_ISREG(inode.mode)) return entry;
@@ -120,7 +104,7 @@ DaosEntry DaosContainer::open(std::string path, const Value& stored_inode) const
   const std::uint64_t chunk_bytes = inode.chunk_bytes != 0 ? inode.chunk_bytes : superblock_.chunk_bytes;
   DaosHandle handle{};
   connection_.call("open", entry.path, [&] {
-    return library_.daos_array_open_with_attr(connection_.container(), inode.id, latest_epoch, daos_read_only,
+    return library_.daos_array_open_with_attr(connection_.container(), inode.id, daos_latest, daos_read_only,
                                               1, chunk_bytes, &handle, nullptr);
   });
   entry.object = {handle, library_.daos_array_close};
@@ -132,26 +116,26 @@ DaosEntry DaosContainer::root_directory() const {
 }
 
 DaosEntry DaosContainer::look_up_root() const {
-  std::array values{Value{dfs_key::inode, DfsInode::stored_bytes}};
-  fetch(open_object(superblock_.id, "/"), dfs_key::root, "/", values);
-  return open("", values[0]);
+  const DaosObject superblock = open_object(superblock_.id, "/");
+  DaosLookup lookup{dfs_key::root, {inode_key}};
+  connection_.run("look up", lookup_request(superblock, "/", lookup));
+  return open("", lookup.value(0));
 }
 
 DaosEntry DaosContainer::look_up(const DaosEntry& directory, std::string_view name) const {
-  std::string path = daos_path(directory, name);
-  std::array values{Value{dfs_key::inode, DfsInode::stored_bytes}};
-  fetch(directory.object, name, path, values);
-  return open(std::move(path), values[0]);
+  const std::string path = daos_path(directory, name);
+  DaosLookup lookup{name, {inode_key}};
+  connection_.run("look up", lookup_request(directory.object, path, lookup));
+  return open(path, lookup.value(0));
 }
 
 DaosEntry DaosContainer::enter(const DaosEntry& directory, std::string_view name) const {
   const std::string path = daos_path(directory, name);
-  std::array values{Value{dfs_key::inode, DfsInode::stored_bytes},
-                    Value{dfs_key::junction, longest_junction_bytes}};
-  fetch(directory.object, name, path, values);
-  DaosEntry entry = open(path, values[0]);
+  DaosLookup lookup{name, {inode_key, junction_key}};
+  connection_.run("look up", lookup_request(directory.object, path, lookup));
+  DaosEntry entry = open(path, lookup.value(0));
   if (!S_ISDIR(entry.inode.mode)) throw connection_.error("enter", path, ENOTDIR);
-  const std::string_view other = values[1].bytes;
+  const std::string_view other = lookup.value(1);
   if (other.empty()) return entry;
   // dfuse shows the other container here. The directory itself is empty, which must not pass for a copy.
   throw Error{
@@ -164,38 +148,62 @@ DaosEntry DaosContainer::enter(const DaosEntry& directory, std::string_view name
 
 std::string DaosContainer::read_link(const DaosEntry& directory, std::string_view name) const {
   const std::string path = daos_path(directory, name);
-  std::array values{Value{dfs_key::link_text, PATH_MAX}};
-  fetch(directory.object, name, path, values);
-  if (values[0].bytes.empty()) throw connection_.error("read the link", path, EINVAL);
-  return values[0].bytes;
+  DaosLookup lookup{name, {{dfs_key::link_text, PATH_MAX}}};
+  connection_.run("read the link", lookup_request(directory.object, path, lookup));
+  if (lookup.value(0).empty()) throw connection_.error("read the link", path, EINVAL);
+  return std::string{lookup.value(0)};
 }
 
 Status DaosContainer::status(const DaosEntry& entry) const {
-  const DaosHandle handle = entry.object.handle();
   DaosArrayStatus object{};
-  if (S_ISREG(entry.inode.mode)) {
-    connection_.request("stat", entry.path, [&](DaosEvent* event) {
-      return library_.daos_array_stat(handle, latest_epoch, &object, event);
-    });
-  } else if (S_ISDIR(entry.inode.mode)) {
-    connection_.request("stat", entry.path, [&](DaosEvent* event) {
-      return library_.daos_obj_query_max_epoch(handle, latest_epoch, &object.last_write, event);
-    });
-  }
+  if (S_ISREG(entry.inode.mode) || S_ISDIR(entry.inode.mode))
+    connection_.run("stat", status_request(entry, object));
   return entry.inode.status(library_, object);
+}
+
+void DaosContainer::require_file(const DaosEntry& entry) const {
+  const mode_t mode = entry.inode.mode;
+  if (!S_ISREG(mode)) throw connection_.error("open", entry.path, S_ISDIR(mode) ? EISDIR : ELOOP);
 }
 
 std::size_t DaosContainer::read(const DaosEntry& file, std::span<std::byte> into,
                                 std::uint64_t offset) const {
   if (into.empty()) return 0;
-  DaosBuffer buffer{into.data(), into.size(), into.size()};
-  DaosBufferList list{.count = 1, .buffers = &buffer};
-  DaosExtent extent{offset, into.size()};
-  DaosArrayRead read{.extent_count = 1, .extents = &extent};
-  connection_.request("read", file.path, [&](DaosEvent* event) {
-    return library_.daos_array_read(file.object.handle(), latest_epoch, &read, &list, event);
+  DaosRead read{into, offset};
+  connection_.run("read", {file.path, read.start(library_, file.object.handle())});
+  return read.count();
+}
+
+void DaosContainer::read_batch(std::span<const std::shared_ptr<const DaosEntry>> directories,
+                               std::span<BatchReader::Read> reads) const {
+  const auto run_for_each = [&](std::string_view operation, const auto& request_for) {
+    std::vector<DaosRequest> requests;
+    for (std::size_t at = 0; at < reads.size(); ++at) requests.push_back(request_for(at));
+    connection_.run(operation, requests);
+  };
+
+  std::deque<DaosLookup> lookups;
+  run_for_each("look up", [&](std::size_t at) {
+    DaosLookup& lookup =
+        lookups.emplace_back(name_of(reads[at].path), std::initializer_list<DaosLookup::Key>{inode_key});
+    return lookup_request(directories[at]->object, reads[at].path, lookup);
   });
-  return read.bytes_read;
+
+  std::deque<DaosEntry> files;
+  std::deque<DaosRead> transfers;
+  run_for_each("read", [&](std::size_t at) {
+    const DaosEntry& file = files.emplace_back(open(reads[at].path, lookups[at].value(0)));
+    require_file(file);
+    DaosRead& transfer = transfers.emplace_back(reads[at].into, reads[at].offset);
+    return DaosRequest{file.path, transfer.start(library_, file.object.handle())};
+  });
+
+  std::vector<DaosArrayStatus> objects(reads.size());
+  run_for_each("stat", [&](std::size_t at) { return status_request(files[at], objects[at]); });
+  for (std::size_t at = 0; at < reads.size(); ++at) {
+    reads[at].count = transfers[at].count();
+    reads[at].status = files[at].inode.status(library_, objects[at]);
+  }
 }
 
 std::vector<DaosAnchor> DaosContainer::parts(const DaosEntry& directory) const {
@@ -215,10 +223,11 @@ std::vector<std::string> DaosContainer::next_names(const DaosEntry& directory, D
   std::string page(daos_page_bytes, '\0');
   DaosBuffer buffer{page.data(), page.size(), page.size()};
   DaosBufferList list{.count = 1, .buffers = &buffer};
-  connection_.request("list", directory.path, [&](DaosEvent* event) {
-    return library_.daos_obj_list_dkey(directory.object.handle(), latest_epoch, &count, keys.data(), &list,
+  const auto start = [&](DaosEvent* event) {
+    return library_.daos_obj_list_dkey(directory.object.handle(), daos_latest, &count, keys.data(), &list,
                                        &anchor, event);
-  });
+  };
+  connection_.run("list", {directory.path, start});
 
   std::vector<std::string> names;
   std::size_t at = 0;

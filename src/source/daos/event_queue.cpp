@@ -1,10 +1,9 @@
 #include "datastage/source/daos/event_queue.hpp"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
-#include <future>
-#include <span>
-#include <utility>
+#include <vector>
 
 #include "datastage/sys/error.hpp"
 #include "datastage/sys/thread_pool.hpp"
@@ -15,18 +14,10 @@ namespace {
 /// How long a new request may wait while nothing completes. DAOS rounds it down to whole milliseconds, and
 /// spins if that leaves none.
 constexpr std::chrono::microseconds daos_poll_timeout{1000};
+/// One request may go to every target of a pool, and all ranks of a job share those.
+constexpr std::size_t most_daos_requests = 256;
 
 }  // namespace
-
-struct DaosEventQueue::Request : DaosEvent {
-  explicit Request(const Start& call) : DaosEvent{}, start{call} {}
-
-  /// The waiting thread may destroy the request as soon as it has the result.
-  void complete(int code) { std::promise<int>{std::move(result)}.set_value(code); }
-
-  const Start& start;
-  std::promise<int> result;
-};
 
 DaosEventQueue::DaosEventQueue(const Libdfs& libdfs) : libdfs_{libdfs} {
   if (const int code = libdfs_.daos_eq_create(&queue_); code != 0) {
@@ -50,15 +41,12 @@ DaosEventQueue::~DaosEventQueue() {
   libdfs_.daos_eq_destroy(queue_, 0);
 }
 
-int DaosEventQueue::run(const Start& start) {
-  Request request{start};
-  std::future<int> result = request.result.get_future();
+void DaosEventQueue::submit(std::span<Request> requests) {
   {
     const std::lock_guard lock{mutex_};
-    waiting_.push_back(&request);
+    for (Request& request : requests) waiting_.push_back(&request);
   }
   wake_.notify_one();
-  return result.get();
 }
 
 void DaosEventQueue::serve() {
@@ -66,7 +54,10 @@ void DaosEventQueue::serve() {
   while (true) {
     wake_.wait(lock, [this] { return in_flight_ > 0 || !waiting_.empty() || is_closing_; });
     if (is_closing_) return;
-    const std::vector<Request*> requests = std::exchange(waiting_, {});
+    const auto count =
+        static_cast<std::ptrdiff_t>(std::min(waiting_.size(), most_daos_requests - in_flight_));
+    const std::vector<Request*> requests{waiting_.begin(), waiting_.begin() + count};
+    waiting_.erase(waiting_.begin(), waiting_.begin() + count);
     lock.unlock();
     for (Request* request : requests) launch(*request);
     if (in_flight_ > 0) poll();
@@ -77,7 +68,7 @@ void DaosEventQueue::serve() {
 void DaosEventQueue::launch(Request& request) {
   if (const int code = libdfs_.daos_event_init(&request, queue_, nullptr); code != 0)
     return request.complete(code);
-  if (const int code = request.start(&request); code != 0) {
+  if (const int code = request.start_(&request); code != 0) {
     libdfs_.daos_event_fini(&request);
     return request.complete(code);
   }

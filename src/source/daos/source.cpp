@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <vector>
 
 #include "datastage/source/daos/container.hpp"
 #include "datastage/source/daos/lister.hpp"
@@ -48,7 +49,7 @@ class DaosFile final : public SourceFile {
   Status latest_;
 };
 
-class DaosSource final : public Source {
+class DaosSource final : public Source, BatchReader {
  public:
   DaosSource(const DaosUri& uri, const std::optional<std::string>& ticket) : container_{uri, ticket} {}
 
@@ -76,12 +77,20 @@ class DaosSource final : public Source {
   // There is no page cache on this path, so every read is direct.
   std::unique_ptr<SourceFile> open(const std::string& path, Caching /*caching*/) override {
     DaosEntry entry = resolver_.find(path);
-    const mode_t mode = entry.inode.mode;
-    if (!S_ISREG(mode)) throw container_.connection().error("open", path, S_ISDIR(mode) ? EISDIR : ELOOP);
+    container_.require_file(entry);
     return std::make_unique<DaosFile>(container_, std::move(entry));
   }
 
+  BatchReader* batch_reader() override { return this; }
+
  private:
+  void read(std::span<Read> reads) override {
+    std::vector<DaosResolver::Entry> directories;
+    for (const Read& read : reads)
+      directories.push_back(resolver_.directory(std::string{parent_of(read.path)}));
+    container_.read_batch(directories, reads);
+  }
+
   DaosContainer container_;
   DaosResolver resolver_{container_};
   DaosLister lister_{container_};

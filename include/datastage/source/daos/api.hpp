@@ -15,7 +15,7 @@ struct DfsAttributes;      ///< dfs_attr_t
 struct DaosContainerInfo;  ///< daos_cont_info_t
 struct DaosExtentMap;      ///< daos_iom_t
 
-/// daos_handle_t. As a transaction, the empty one reads the latest data.
+/// daos_handle_t
 struct DaosHandle {
   std::uint64_t cookie;
 };

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,12 @@
 #include "datastage/sys/error.hpp"
 
 namespace datastage {
+
+/// A request to the servers, and the path that it is about.
+struct DaosRequest {
+  std::string_view path;
+  DaosEventQueue::Start start;
+};
 
 /// A read-only connection to a POSIX container. Threads may share it.
 ///
@@ -29,13 +36,13 @@ class DaosConnection {
   [[nodiscard]] std::string ticket() const;
 
   /// For a call that asks no server. It returns an errno, a code of DAOS's own or 0.
-  void call(std::string_view operation, const std::string& path,
-            const std::function<int()>& local_call) const;
-  /// For a request to the servers.
-  void request(std::string_view operation, const std::string& path, const DaosEventQueue::Start& start) const;
+  void call(std::string_view operation, std::string_view path, const std::function<int()>& local_call) const;
+  /// Puts the requests in flight together, and waits for all of them even if one fails.
+  void run(std::string_view operation, std::span<const DaosRequest> requests) const;
+  void run(std::string_view operation, const DaosRequest& request) const { run(operation, {&request, 1}); }
 
   /// "cannot OPERATION 'daos://POOL/CONTAINER/PATH': CAUSE", for an errno or a code of DAOS's own.
-  [[nodiscard]] Error error(std::string_view operation, const std::string& path, int code) const;
+  [[nodiscard]] Error error(std::string_view operation, std::string_view path, int code) const;
 
  private:
   /// Nothing is ever written, so a failure loses nothing and is ignored: it cannot hide another error.

@@ -11,6 +11,8 @@
 
 #include "datastage/source/daos/connection.hpp"
 #include "datastage/source/daos/layout.hpp"
+#include "datastage/source/daos/requests.hpp"
+#include "datastage/source/source.hpp"
 
 namespace datastage {
 
@@ -70,6 +72,12 @@ class DaosContainer {
   [[nodiscard]] std::size_t read(const DaosEntry& file, std::span<std::byte> into,
                                  std::uint64_t offset) const;
 
+  /// As BatchReader::read(). `directories` has the parent of each file.
+  void read_batch(std::span<const std::shared_ptr<const DaosEntry>> directories,
+                  std::span<BatchReader::Read> reads) const;
+  /// Throws Error unless the entry is a regular file.
+  void require_file(const DaosEntry& entry) const;
+
   /// The start of each part of a directory. The parts lie on different targets and share no name.
   [[nodiscard]] std::vector<DaosAnchor> parts(const DaosEntry& directory) const;
   /// The next names of a part, possibly none. Advances `anchor`.
@@ -82,18 +90,13 @@ class DaosContainer {
     DaosObjectId root{};
     std::uint64_t chunk_bytes = 0;
   };
-  struct Value {
-    std::string_view key;
-    std::size_t most_bytes = 0;
-    std::string bytes{};  ///< Empty if there is no such key.
-  };
 
   [[nodiscard]] Superblock read_superblock() const;
-  /// Fetches the `values` below `name` in one request. Messages are about `path`.
-  void fetch(const DaosObject& parent, std::string_view name, const std::string& path,
-             std::span<Value> values) const;
-  /// The entry at `path`, from its fetched inode.
-  [[nodiscard]] DaosEntry open(std::string path, const Value& stored_inode) const;
+  [[nodiscard]] DaosRequest lookup_request(const DaosObject& parent, std::string_view path,
+                                           DaosLookup& lookup) const;
+  /// For a file or a directory.
+  [[nodiscard]] DaosRequest status_request(const DaosEntry& entry, DaosArrayStatus& object) const;
+  [[nodiscard]] DaosEntry open(std::string path, std::string_view stored_inode) const;
   [[nodiscard]] DaosObject open_object(DaosObjectId id, const std::string& path) const;
 
   DaosConnection connection_;
