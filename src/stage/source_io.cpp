@@ -29,15 +29,20 @@ void SourceIo::set_digest(const Chunk& chunk, const PlacedExtent& extent, std::s
 }
 
 void SourceIo::read(const Chunk& chunk, Extents extents, std::span<std::byte> slot) {
+  std::vector<SourceReader::Part> parts;
   for (const PlacedExtent& extent : extents) {
-    job_.threads().check_cancelled();
     const auto buffer = buffer_for(extent, extent, slot.subspan(extent.offset));
-    const auto content = source_.read(share_.entries[extent.entry], share_.bytes_of(extent), buffer);
+    parts.push_back({share_.entries[extent.entry], share_.bytes_of(extent), buffer});
+  }
+  job_.threads().check_cancelled();
+  source_.read_all(parts, [&](std::size_t index, std::span<const std::byte> content) {
+    const PlacedExtent& extent = extents[index];
     for_each_block(content, [&](std::size_t nth, auto bytes) {
       set_digest(chunk, extent, slot, nth, digest_of(bytes));
     });
     counts_.from_source += extent.bytes;
-  }
+    job_.threads().check_cancelled();
+  });
 }
 
 void SourceIo::check_arrival(const Chunk& chunk, const PlacedExtent& extent, std::span<std::byte> slot,

@@ -144,16 +144,18 @@ def test_absolute_links_resolve_in_the_container_and_never_on_the_host(daos, tmp
     assert f"dangling link '{URI}/train/host'" in result.stderr and (tmp_path / "other/host").is_symlink()
 
 
-@pytest.mark.parametrize("meeting", ["list=7", "read=4"])
-def test_requests_are_in_flight_together(daos, tmp_path, meeting):
-    root = make_tree(daos.mount / "train", {f"sample{index}": 1000 for index in range(64)})
-    run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "copy", env=daos.env(meet=meeting))
+@pytest.mark.parametrize("meeting, options", [("list=7", []), ("read=32", ["-n", "1"])])
+def test_requests_are_in_flight_together(daos, tmp_path, meeting, options):
+    root = make_tree(daos.mount / "train", {f"sample{index}": 1000 for index in range(640)})
+    run(DATASTAGE, "-r", *options, f"{URI}/train", tmp_path / "copy", env=daos.env(meet=meeting))
     assert snapshot(tmp_path / "copy") == snapshot(root)
 
 
-def test_a_short_read_means_that_the_source_changed(pair, daos, dataset):
-    result = pair.run("-r", f"{URI}/train", "copy", rank_env=daos.env(shrink="big"), status=3)
-    assert f"'{URI}/train/big' changed" in result.stderr
+@pytest.mark.parametrize("name", ["big", "many/199"])
+def test_a_short_read_means_that_the_source_changed(pair, daos, dataset, name):
+    env = daos.env(shrink=os.path.basename(name))
+    result = pair.run("-r", f"{URI}/train", "copy", rank_env=env, status=3)
+    assert f"'{URI}/train/{name}' changed" in result.stderr
     assert not any((node / "copy").exists() for node in pair.nodes)
 
 
