@@ -7,7 +7,7 @@ import resource
 from collections import Counter
 
 import pytest
-from harness import BIN, BUILD, DATASTAGE, MIB, Cluster, make_tree, run, snapshot, standin
+from harness import BIN, BUILD, DATASTAGE, MIB, Cluster, make_tree, on_testbed, run, snapshot, standin
 
 UNIT_TESTS = BUILD / "tests" / "unit-tests"
 URI = "daos://tank/data"
@@ -85,7 +85,7 @@ def test_one_rank_connects_and_each_byte_is_read_once(cluster, daos, dataset):
     assert daos.bytes_read() == sum(file.lstat().st_size for file in dataset.rglob("*")
                                     if file.is_file() and not file.is_symlink())
     assert events["lookup many"] < 20, "directories stay open"
-    assert (events["lookup 7"], events["query 7"]) == (2, 2), "one of each in the walk, and one for the read"
+    assert events["query 7"] == 2, "all targets are asked once in the walk, and once after the read"
 
 
 def test_a_rerun_reads_only_what_changed_and_verify_compares_bytes(pair, daos, dataset):
@@ -151,6 +151,16 @@ def test_requests_are_in_flight_together(daos, tmp_path, meeting, options):
     assert snapshot(tmp_path / "copy") == snapshot(root)
 
 
+def test_a_rank_that_reads_what_it_has_found_looks_it_up_once(daos, dataset, tmp_path):
+    run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "copy", env=daos.env())
+    assert daos.events()["lookup 7"] == 1 and snapshot(tmp_path / "copy/many") == snapshot(dataset / "many")
+
+
+def test_a_file_that_is_replaced_after_its_lookup_has_changed(daos, dataset, tmp_path):
+    result = run(DATASTAGE, "-r", f"{URI}/train", tmp_path / "copy", env=daos.env(replace="7"), status=3)
+    assert f"'{URI}/train/many/7' changed" in result.stderr and not (tmp_path / "copy").exists()
+
+
 @pytest.mark.parametrize("name", ["big", "many/199"])
 def test_a_short_read_means_that_the_source_changed(pair, daos, dataset, name):
     env = daos.env(shrink=os.path.basename(name))
@@ -198,6 +208,12 @@ def test_a_dead_server_is_waited_for_asleep_until_the_timeout(daos, tmp_path, pr
     result = run(BIN / program, "--timeout", "1", *operands, env=daos.env(hang=f"{call}=1"), status=5)
     assert f"stalled: cannot {message} within 1 s" in result.stderr
     assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 0.7
+
+
+def test_every_rank_starts_though_the_agent_picks_another_ranks_nic(daos, dataset):
+    settings = " ".join(f"{name}={value}" for name, value in daos.env(nic="rail1").items())
+    on_testbed(f"""launch 2 env {settings} datastage -r {URI}/train $LOCAL
+                   for node in n0 n1; do diff -r {dataset} $CLUSTER/$node/local/train; done""", "--nodes", 2)
 
 
 def test_the_clients_log_stays_out_of_standard_output(daos):

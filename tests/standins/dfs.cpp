@@ -3,14 +3,15 @@
 // epochs, directories in parts and pages, a log on standard output, and shared handles that die with their
 // connection. It refuses a request without an event, for which the real client would spin.
 //
-//   DFS_STANDIN_ROOT   holds a folder POOL/CONTAINER for each container
-//   DFS_STANDIN_LOG    a file that gets the line "PID EVENT" for each event worth counting
-//   DFS_STANDIN_FAIL   "CALL=CODE ...": those calls fail. With "CALL:NAME=CODE", only for that entry
-//   DFS_STANDIN_HANG   "CALL=1": those requests never complete, as when the server has died
-//   DFS_STANDIN_MEET   "CALL=N": those requests wait, and time out, until N were in flight at once
-//   DFS_STANDIN_SHRINK the name of a file that is cut in half just before it is read
-//   DFS_STANDIN_LAYOUT the version of the containers' layout
-//   DFS_STANDIN_NIC    the interface that the agent chooses; the client cannot start if FI_TCP_IFACE hides it
+//   DFS_STANDIN_ROOT    holds a folder POOL/CONTAINER for each container
+//   DFS_STANDIN_LOG     a file that gets the line "PID EVENT" for each event worth counting
+//   DFS_STANDIN_FAIL    "CALL=CODE ...": those calls fail. With "CALL:NAME=CODE", only for that entry
+//   DFS_STANDIN_HANG    "CALL=1": those requests never complete, as when the server has died
+//   DFS_STANDIN_MEET    "CALL=N": those requests wait, and time out, until N were in flight at once
+//   DFS_STANDIN_SHRINK  the name of a file that is cut in half just before it is read
+//   DFS_STANDIN_REPLACE likewise, of one that is replaced with an equal copy
+//   DFS_STANDIN_LAYOUT  the version of the containers' layout
+//   DFS_STANDIN_NIC     the interface that the agent chooses; the client fails if FI_TCP_IFACE hides it
 //
 // A directory with a sibling "NAME.junction" stands for the container named in that file.
 

@@ -222,6 +222,10 @@ int daos_array_read(DaosHandle array, DaosHandle /*transaction*/, DaosArrayRead*
     if (last_name(file.path) == setting("SHRINK")) {
       std::filesystem::resize_file(file.path, std::filesystem::file_size(file.path) / 2);
     }
+    if (last_name(file.path) == setting("REPLACE")) {
+      std::filesystem::copy_file(file.path, file.path + ".new");
+      std::filesystem::rename(file.path + ".new", file.path);
+    }
     const DaosExtent& extent = *read->extents;
     const int descriptor = open(file.path.c_str(), O_RDONLY | O_CLOEXEC);
     read->bytes_read =

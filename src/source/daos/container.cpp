@@ -6,6 +6,7 @@
 #include <deque>
 #include <new>
 
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/pack.hpp"
 #include "datastage/sys/path.hpp"
 #include "datastage/sys/text.hpp"
@@ -94,10 +95,13 @@ DaosObject DaosContainer::open_object(DaosObjectId id, const std::string& path) 
   return {handle, library_.daos_obj_close};
 }
 
-DaosEntry DaosContainer::open(std::string path, std::string_view stored_inode) const {
-  if (stored_inode.empty()) throw connection_.error("look up", path, ENOENT);
-  DaosEntry entry{std::move(path), DfsInode::parse(stored_inode)};
-  const DfsInode& inode = entry.inode;
+DfsInode DaosContainer::inode_in(const DaosLookup& lookup, std::string_view path) const {
+  if (lookup.value(0).empty()) throw connection_.error("look up", path, ENOENT);
+  return DfsInode::parse(lookup.value(0));
+}
+
+DaosEntry DaosContainer::open(std::string path, const DfsInode& inode) const {
+  DaosEntry entry{std::move(path), inode};
   if (S_ISDIR(inode.mode)) entry.object = open_object(inode.id, entry.path);
   if (!S_ISREG(inode.mode)) return entry;
 
@@ -119,21 +123,21 @@ DaosEntry DaosContainer::look_up_root() const {
   const DaosObject superblock = open_object(superblock_.id, "/");
   DaosLookup lookup{dfs_key::root, {inode_key}};
   connection_.run("look up", lookup_request(superblock, "/", lookup));
-  return open("", lookup.value(0));
+  return open("", inode_in(lookup, "/"));
 }
 
 DaosEntry DaosContainer::look_up(const DaosEntry& directory, std::string_view name) const {
   const std::string path = daos_path(directory, name);
   DaosLookup lookup{name, {inode_key}};
   connection_.run("look up", lookup_request(directory.object, path, lookup));
-  return open(path, lookup.value(0));
+  return open(path, inode_in(lookup, path));
 }
 
 DaosEntry DaosContainer::enter(const DaosEntry& directory, std::string_view name) const {
   const std::string path = daos_path(directory, name);
   DaosLookup lookup{name, {inode_key, junction_key}};
   connection_.run("look up", lookup_request(directory.object, path, lookup));
-  DaosEntry entry = open(path, lookup.value(0));
+  DaosEntry entry = open(path, inode_in(lookup, path));
   if (!S_ISDIR(entry.inode.mode)) throw connection_.error("enter", path, ENOTDIR);
   const std::string_view other = lookup.value(1);
   if (other.empty()) return entry;
@@ -174,32 +178,37 @@ std::size_t DaosContainer::read(const DaosEntry& file, std::span<std::byte> into
   return read.count();
 }
 
-void DaosContainer::read_batch(std::span<const std::shared_ptr<const DaosEntry>> directories,
-                               std::span<BatchReader::Read> reads) const {
-  const auto run_for_each = [&](std::string_view operation, const auto& request_for) {
-    std::vector<DaosRequest> requests;
-    for (std::size_t at = 0; at < reads.size(); ++at) requests.push_back(request_for(at));
-    connection_.run(operation, requests);
-  };
-
+std::vector<DfsInode> DaosContainer::look_up_all(std::span<const Name> names) const {
   std::deque<DaosLookup> lookups;
-  run_for_each("look up", [&](std::size_t at) {
+  std::vector<DaosRequest> requests;
+  for (const Name& name : names) {
     DaosLookup& lookup =
-        lookups.emplace_back(name_of(reads[at].path), std::initializer_list<DaosLookup::Key>{inode_key});
-    return lookup_request(directories[at]->object, reads[at].path, lookup);
-  });
+        lookups.emplace_back(name_of(name.path), std::initializer_list<DaosLookup::Key>{inode_key});
+    requests.push_back(lookup_request(name.directory->object, name.path, lookup));
+  }
+  connection_.run("look up", requests);
 
+  std::vector<DfsInode> inodes;
+  for (std::size_t at = 0; at < names.size(); ++at) inodes.push_back(inode_in(lookups[at], names[at].path));
+  return inodes;
+}
+
+void DaosContainer::read_all(std::span<const DfsInode> inodes, std::span<BatchReader::Read> reads) const {
+  ensure(inodes.size() == reads.size(), "each read has an inode");
   std::deque<DaosEntry> files;
   std::deque<DaosRead> transfers;
-  run_for_each("read", [&](std::size_t at) {
-    const DaosEntry& file = files.emplace_back(open(reads[at].path, lookups[at].value(0)));
+  std::vector<DaosArrayStatus> objects(reads.size());
+  std::vector<DaosRequest> read_requests;
+  std::vector<DaosRequest> status_requests;
+  for (std::size_t at = 0; at < reads.size(); ++at) {
+    const DaosEntry& file = files.emplace_back(open(reads[at].path, inodes[at]));
     require_file(file);
     DaosRead& transfer = transfers.emplace_back(reads[at].into, reads[at].offset);
-    return DaosRequest{file.path, transfer.start(library_, file.object.handle())};
-  });
-
-  std::vector<DaosArrayStatus> objects(reads.size());
-  run_for_each("stat", [&](std::size_t at) { return status_request(files[at], objects[at]); });
+    read_requests.push_back({file.path, transfer.start(library_, file.object.handle())});
+    status_requests.push_back(status_request(file, objects[at]));
+  }
+  connection_.run("read", read_requests);
+  connection_.run("stat", status_requests);
   for (std::size_t at = 0; at < reads.size(); ++at) {
     reads[at].count = transfers[at].count();
     reads[at].status = files[at].inode.status(library_, objects[at]);

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "datastage/source/daos/container.hpp"
@@ -49,6 +51,31 @@ class DaosFile final : public SourceFile {
   Status latest_;
 };
 
+/// The inodes of the files that the walk has found on this rank, each kept until the file is read. Threads
+/// may share it.
+class DaosInodeCache {
+ public:
+  void keep(const std::string& path, const DfsInode& inode) {
+    const std::lock_guard lock{mutex_};
+    // Those that other ranks read are never taken.
+    if (inodes_.size() == most_inodes) inodes_.clear();
+    inodes_[path] = inode;
+  }
+
+  [[nodiscard]] std::optional<DfsInode> take(const std::string& path) {
+    const std::lock_guard lock{mutex_};
+    const auto kept = inodes_.extract(path);
+    if (!kept) return std::nullopt;
+    return kept.mapped();
+  }
+
+ private:
+  static constexpr std::size_t most_inodes = 32768;
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, DfsInode> inodes_;
+};
+
 class DaosSource final : public Source, BatchReader {
  public:
   DaosSource(const DaosUri& uri, const std::optional<std::string>& ticket) : container_{uri, ticket} {}
@@ -58,6 +85,14 @@ class DaosSource final : public Source, BatchReader {
   std::string ticket() override { return container_.ticket(); }
 
   Status status(const std::string& path) override { return container_.status(resolver_.find(path)); }
+
+  // Replacing or removing a file empties its object, so the check after the read shows that too.
+  Status quick_status(const std::string& path) override {
+    const DaosEntry entry = resolver_.find(path);
+    const Status status = container_.status(entry);
+    if (status.kind == Kind::file) inodes_.keep(path, entry.inode);
+    return status;
+  }
 
   VolumeTraits volume(const std::string& /*path*/, const Status& /*status*/) override { return {}; }
   std::string acl(const std::string& /*path*/) override { return {}; }
@@ -85,15 +120,24 @@ class DaosSource final : public Source, BatchReader {
 
  private:
   void read(std::span<Read> reads) override {
-    std::vector<DaosResolver::Entry> directories;
-    for (const Read& read : reads)
-      directories.push_back(resolver_.directory(std::string{parent_of(read.path)}));
-    container_.read_batch(directories, reads);
+    std::vector<std::optional<DfsInode>> kept;
+    std::vector<DaosContainer::Name> unknown;
+    for (const Read& read : reads) {
+      if (kept.emplace_back(inodes_.take(read.path))) continue;
+      unknown.push_back({resolver_.directory(std::string{parent_of(read.path)}), read.path});
+    }
+    const std::vector<DfsInode> found = container_.look_up_all(unknown);
+
+    std::vector<DfsInode> inodes;
+    auto next_found = found.begin();
+    for (const auto& inode : kept) inodes.push_back(inode ? *inode : *next_found++);
+    container_.read_all(inodes, reads);
   }
 
   DaosContainer container_;
   DaosResolver resolver_{container_};
   DaosLister lister_{container_};
+  DaosInodeCache inodes_;
 };
 
 }  // namespace

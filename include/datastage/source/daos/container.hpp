@@ -72,9 +72,14 @@ class DaosContainer {
   [[nodiscard]] std::size_t read(const DaosEntry& file, std::span<std::byte> into,
                                  std::uint64_t offset) const;
 
-  /// As BatchReader::read(). `directories` has the parent of each file.
-  void read_batch(std::span<const std::shared_ptr<const DaosEntry>> directories,
-                  std::span<BatchReader::Read> reads) const;
+  struct Name {
+    std::shared_ptr<const DaosEntry> directory;
+    std::string_view path;  ///< Of an entry in that directory.
+  };
+  /// Looks the names up together.
+  [[nodiscard]] std::vector<DfsInode> look_up_all(std::span<const Name> names) const;
+  /// As BatchReader::read(), for the files that have these inodes.
+  void read_all(std::span<const DfsInode> inodes, std::span<BatchReader::Read> reads) const;
   /// Throws Error unless the entry is a regular file.
   void require_file(const DaosEntry& entry) const;
 
@@ -96,7 +101,9 @@ class DaosContainer {
                                            DaosLookup& lookup) const;
   /// For a file or a directory.
   [[nodiscard]] DaosRequest status_request(const DaosEntry& entry, DaosArrayStatus& object) const;
-  [[nodiscard]] DaosEntry open(std::string path, std::string_view stored_inode) const;
+  /// From a lookup whose first key is that of the inode.
+  [[nodiscard]] DfsInode inode_in(const DaosLookup& lookup, std::string_view path) const;
+  [[nodiscard]] DaosEntry open(std::string path, const DfsInode& inode) const;
   [[nodiscard]] DaosObject open_object(DaosObjectId id, const std::string& path) const;
 
   DaosConnection connection_;
