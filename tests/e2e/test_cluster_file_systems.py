@@ -1,4 +1,4 @@
-"""What Lustre, NFS, ZFS and older kernels do differently, as far as the fault shim can show it."""
+"""What Lustre, NFS, ZFS, dfuse and older kernels do differently, as far as the fault shim can show it."""
 
 import fcntl
 import os
@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from faults import Run, assert_staged, stage, wait_until
+from faults import Run, assert_staged, assert_unpublished, stage, wait_until
 from harness import KIB, MIB, make_tree
 
 
@@ -129,3 +129,9 @@ def test_nocto_mount_is_asked_for_attributes_before_its_pages_are_read(solo, sou
     rules = [mounted_as(source, "nfs", "rw,nocto"), f"call=fstat,pread path={source}/small do=log"]
     assert [event.call for event in stage(solo, source, rules=rules).events("log")][:2] == ["fstat", "pread"]
     assert_staged(solo, source)
+
+
+def test_change_that_dfuse_shows_a_second_late_is_found(solo, source):
+    rules = [mounted_as(source, "fuse.daos"), f"call=fstatat path={source}/small after=1 do=newer"]
+    assert f"'{source}/small' changed" in stage(solo, source, rules=rules, status=3).error()
+    assert_unpublished(solo)
