@@ -231,7 +231,8 @@ def test_a_linked_container_is_not_mistaken_for_an_empty_directory(daos, tmp_pat
     make_tree(daos.mount, {"file": b"x", "other": None, "other.junction": b"DAOS.POSIX://p/c"})
     result = run(DATASTAGE, "-r", URI, tmp_path / "copy", env=daos.env(), status=3)
     assert f"'{URI}/other' stands for another container, 'DAOS.POSIX://p/c'" in result.stderr
-    assert "another container" in run(BIN / "datastage-sum", f"{URI}/other/x", env=daos.env(), status=3).stderr
+    below = run(BIN / "datastage-sum", f"{URI}/other/x", env=daos.env(), status=3)
+    assert "stands for another container" in below.stderr
     run(DATASTAGE, "-r", "--exclude", "other", URI, tmp_path / "copy", env=daos.env())
     assert os.listdir(tmp_path / "copy") == ["file"]
 

@@ -141,18 +141,18 @@ int daos_eq_destroy(DaosHandle queue, int /*flags*/) {
   return 0;
 }
 
-int daos_eq_poll(DaosHandle handle, int /*wait_running*/, std::int64_t timeout_us, unsigned room,
+int daos_eq_poll(DaosHandle queue, int /*wait_running*/, std::int64_t timeout_us, unsigned room,
                  DaosEvent** completed) {
-  auto& queue = behind<Queue>(handle);
+  auto& own = behind<Queue>(queue);
   unsigned count = 0;
-  for (auto request = queue.in_flight.begin(); request != queue.in_flight.end() && count < room;) {
-    if (is_held_back(queue, *request)) {
+  for (auto request = own.in_flight.begin(); request != own.in_flight.end() && count < room;) {
+    if (is_held_back(own, *request)) {
       ++request;
       continue;
     }
     request->event->error = request->work();
     completed[count++] = request->event;
-    request = queue.in_flight.erase(request);
+    request = own.in_flight.erase(request);
   }
   // The real client waits for whole milliseconds only.
   if (count == 0) std::this_thread::sleep_for(std::chrono::milliseconds{timeout_us / 1000});
