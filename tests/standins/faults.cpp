@@ -45,7 +45,11 @@ namespace {
 
 #define NEXT(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 /// For functions that a sanitizer calls before it is ready.
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define UNSANITIZED __attribute__((no_sanitize("address"), disable_sanitizer_instrumentation))
+#else
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
+#endif
 
 struct FaultRule {
   [[nodiscard]] std::string text(const char* key) const { return words.contains(key) ? words.at(key) : ""; }
