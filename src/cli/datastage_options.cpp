@@ -97,6 +97,9 @@ std::optional<MinNodes> chosen_min_nodes(const Arguments& arguments) {
   return MinNodes{amount, is_percent};
 }
 
+/// Enough to keep a rank's event queue busy. Further threads only take CPU time from its polling thread.
+constexpr std::size_t default_daos_threads = 16;
+
 Job::Settings job_settings(const Arguments& arguments) {
   Job::Settings settings{.threads = arguments.number("num-threads", 1, 1024),
                          .quiet = arguments.has("quiet")};
@@ -140,7 +143,7 @@ const Program& datastage_program() {
            {"bad-nodes", "", "FILE",
             "Write the hosts in whose place others would do better, also when the run fails."},
            {"buffer-size", "b", "SIZE", "Size of one read from the source (default 8M)."},
-           {"num-threads", "n", "N", "I/O threads per rank (default 64)."},
+           {"num-threads", "n", "N", "I/O threads per rank (default 64, and 16 for a daos:// source)."},
            {"memory", "", "SIZE", "Most buffer memory per rank (default 512M)."},
            {"timeout", "", "SECONDS", "Longest time without progress (default 300)."},
            {"backend", "", "mpi|nccl|auto",
@@ -205,6 +208,7 @@ Options datastage_options(const Arguments& arguments) {
   if (reads_source(options.action)) {
     take_operands(arguments, options);
     options.bind.reads_daos = std::ranges::any_of(options.source.operands, is_daos_uri);
+    if (options.bind.reads_daos && !options.job.threads) options.job.threads = default_daos_threads;
     options.bind.has_listed_sources = options.source.operands.empty();
   } else if (!arguments.operands().empty()) {
     throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
