@@ -34,6 +34,22 @@ class SourceFile {
   [[nodiscard]] virtual std::vector<Range> data_ranges(std::uint64_t size) = 0;
 };
 
+/// Reads from many files at once, with their requests in flight together. Threads may share it.
+class BatchReader {
+ public:
+  struct Read {
+    std::string path;
+    std::uint64_t offset = 0;
+    std::span<std::byte> into;  ///< Not empty.
+    std::size_t count = 0;      ///< As SourceFile::read() returns it.
+    Status status{};            ///< Of the file, after the read.
+  };
+
+  virtual ~BatchReader() = default;
+  /// Fills in the counts and statuses. Fails as Source::open() and SourceFile::read() do.
+  virtual void read(std::span<Read> reads) = 0;
+};
+
 /// Throws Error unless `count` is all of `bytes`, and `file` is still as the walk saw it: in that `state`,
 /// and no longer than `size`. Call it after reading, so that a write which overlapped the read shows.
 void require_unchanged(SourceFile& file, std::string_view location, Digest state, std::uint64_t size,
@@ -50,7 +66,8 @@ struct VolumeTraits {
   bool tracks_changes = true;      ///< Every change to a file's content changes its ctime, or else `image`.
   bool is_layered = false;         ///< It shows files of other file systems, such as images.
   bool is_local = false;           ///< No other host can mount it at the same time.
-  bool has_lagging_times = false;  ///< Its writers report new times only once a second, even after close.
+  bool has_lagging_times = false;  ///< New times may take a second to show, even after close.
+  bool may_archive = false;        ///< It may move a file's data to tape, and recall it on a read or a seek.
   Digest image = 0;                ///< The state of the file that holds it, if it is a read-only image.
 };
 
@@ -87,6 +104,8 @@ class Source {
   virtual void check_readable(const std::string& path, const Status& status) = 0;
   /// Does not follow a link in the last component, and never blocks on a FIFO.
   [[nodiscard]] virtual std::unique_ptr<SourceFile> open(const std::string& path, Caching caching) = 0;
+  /// Null unless reading small files in batches is quicker than opening each.
+  [[nodiscard]] virtual BatchReader* batch_reader() { return nullptr; }
 };
 
 }  // namespace datastage
