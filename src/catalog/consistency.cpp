@@ -163,6 +163,7 @@ void require_same_options(Job& job, const Options& options) {
              options.typed_mode, options.read_bytes, options.memory_bytes, options.network_bytes,
              options.source.links, options.source.recursive, options.backend.backend, min_nodes.amount,
              min_nodes.is_percent, options.min_nodes.has_value());
+  pack(others, options.source.unpack, options.source.strip_components, options.relocate);
   if (options.from) pack(others, lower(trimmed(*options.from)));
   if (options.split) {
     pack(others, options.split->copies, options.split->seed);

@@ -114,10 +114,18 @@ std::optional<SplitOptions> chosen_split(const Arguments& arguments) {
   return split;
 }
 
+void choose_unpacking(const Arguments& arguments, SourceOptions& source) {
+  source.unpack = arguments.has("unpack");
+  if (!source.unpack && arguments.has("strip-components"))
+    throw usage_error("--strip-components needs --unpack");
+  source.strip_components =
+      static_cast<std::uint32_t>(arguments.number("strip-components", 0, UINT32_MAX).value_or(0));
+}
+
 void refuse_what_needs_a_source(const Arguments& arguments) {
   if (!arguments.operands().empty())
     throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
-  for (const char* name : {"min-nodes", "good-nodes", "bad-nodes", "from", "split"}) {
+  for (const char* name : {"min-nodes", "good-nodes", "bad-nodes", "from", "split", "unpack", "relocate"}) {
     if (!arguments.has(name)) continue;
     throw usage_error(
         fmt::format("--check-binding and --network-only make no copies, so they take no --{}", name));
@@ -170,6 +178,10 @@ const Program& datastage_program() {
            {"copies", "", "K", "With --split: make K groups of nodes, each with one whole set (default 1)."},
            {"common", "", "GLOB", "With --split: give what GLOB matches to every node. May be repeated."},
            {"seed", "", "N", "With --split: choose another deal (default 0)."},
+           {"unpack", "", "",
+            "Each SOURCE is a tar or zip archive, and DEST is the directory that it unpacks into."},
+           {"strip-components", "", "N", "With --unpack: drop the first N parts of each member's path."},
+           {"relocate", "", "", "Make the Python environments in the copy work from where they now lie."},
            {"min-nodes", "", "N|N%",
             "Succeed if this many nodes end with a complete copy. A node whose disk fails, or whose disk or "
             "NIC would more than double the run, drops out."},
@@ -236,6 +248,8 @@ Options datastage_options(const Arguments& arguments) {
   options.action = chosen_action(arguments);
   options.from = arguments.text("from");
   options.split = chosen_split(arguments);
+  choose_unpacking(arguments, options.source);
+  options.relocate = arguments.has("relocate");
   options.min_nodes = chosen_min_nodes(arguments);
   options.good_nodes = arguments.text("good-nodes");
   options.bad_nodes = arguments.text("bad-nodes");

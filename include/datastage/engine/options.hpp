@@ -39,6 +39,7 @@ struct Options {
   std::string typed_mode;
   std::optional<std::string> from;
   std::optional<SplitOptions> split;
+  bool relocate = false;
   std::uint64_t read_bytes = 8_MiB;
   std::uint64_t memory_bytes = 512_MiB;
   std::uint64_t network_bytes = 0;

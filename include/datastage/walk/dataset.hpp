@@ -22,6 +22,8 @@ struct SourceOptions {
   Links links = Links::follow_outward;
   std::vector<std::string> excludes;
   std::optional<std::string> files_from;
+  bool unpack = false;  ///< The operands are archives, and their members are what is staged.
+  std::uint32_t strip_components = 0;
 };
 
 /// What is to be walked, and the storage that holds it. Of a --files-from list, be it the selection's or the
