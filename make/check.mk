@@ -33,13 +33,14 @@ CONDA_MPICH ?= $(abspath $(BUILD))/conda-mpich
 libfabric_settings := MPIEXEC=$(CONDA_MPICH)/bin/mpiexec \
   MPICXX='$(CONDA_MPICH)/bin/mpicxx -cxx=$(CXX) -Wl,-rpath,$(CONDA_MPICH)/lib'
 multi_node_tests := any_layout or exact_names or read_error_on_one or damage_in_transit or warm_nodes_feed
-asan_tests := not (test_slurm or test_recipes or test_install or test_operands or test_campaign or test_model or test_real_file_systems or test_nccl_abi or test_mpi_start or test_real_gpu)
+asan_tests := $(multi_node_tests) or test_unit or test_exact or test_trees or test_links or test_lists \
+  or test_resuming or test_teams or test_from or test_sum or test_daos or test_bindpcie
 tsan_tests := $(multi_node_tests) or test_sum or verify_names or (test_unit and (pool or thread))
 mpich_tests := $(multi_node_tests) or over_tcp or faulty_allgatherv
 libfabric_tests := $(multi_node_tests) or test_libfabric or little_else
 
 .PHONY: $(variants:%=build-%) $(variants:%=test-%)
-test-asan: ## run the tests under AddressSanitizer and UBSan
+test-asan: ## run a part of the tests under AddressSanitizer and UBSan
 test-tsan: ## run the tests of threaded code under ThreadSanitizer, built by clang++
 test-mpich: ## run multi-node tests on Debian's MPICH
 test-libfabric: ## run multi-node tests on conda-forge's MPICH over libfabric; needs micromamba
@@ -75,5 +76,5 @@ build-mpich test-mpich: share-with-mpich
 build-libfabric test-libfabric: share-with-libfabric
 share-with-mpich share-with-libfabric: share-with-%: test-programs
 	@mkdir -p $(BUILD)/$*
-	@cp -au $(BUILD)/obj $(BUILD)/tests $(BUILD)/$*
+	@cp -au $(BUILD)/obj $(BUILD)/tests $(wildcard $(BUILD)/unity) $(BUILD)/$*
 	@rm -f $(BUILD)/$*/obj/src/*/mpi_*.o

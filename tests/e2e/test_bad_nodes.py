@@ -98,7 +98,7 @@ DISK_FAULTS = {
     "fills up": ("call=pwrite path={node} after=5 do=ENOSPC", "No space left"),
     "cannot sync": ("call=fsync,syncfs path={node} do=EIO", "Input/output error"),
     "hangs": ("call=pwrite path={node} after=5 do=hang", "(stalled|disk is so slow)"),
-    "hangs from the start": ("path={node} do=hang", "stalled"),
+    "hangs from the start": ("call=statx,mkdirat path={node} do=hang", "stalled"),
 }
 
 

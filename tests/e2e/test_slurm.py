@@ -113,7 +113,7 @@ def test_spare_nodes_stand_in_without_a_second_run(slurm, damage, trained):
 def test_a_killed_rank_costs_a_spare_node_and_no_requeue(slurm, victim):
     out = slurm(f"submit -N4 --ntasks-per-node 2 {SPARE}; finish", nodes=4, around=f"""
         [[ $SLURMD_NODENAME == {victim} ]] &&
-          export LD_PRELOAD={standin("faults")} FAULTS="call=ftruncate path=tree/shard do=signal value=9"
+          export LD_PRELOAD={standin("faults")} FAULTS="call=futimens path=tree/shard do=signal value=9"
         exec "$real" "$@" """)
     good = [node for node in ("n0", "n1", "n2", "n3") if node != victim]
     assert f"staging again on {','.join(good)}" in out and "(100%) is already there" in out, out
