@@ -18,7 +18,7 @@ preprocess := -Iinclude -DDATASTAGE_VERSION='"$(VERSION)"' -DOMPI_SKIP_MPICXX -D
 compile := -std=c++20 -pthread -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion \
   -Wno-missing-field-initializers $(if $(WERROR),-Werror) $(sanitize) $(preprocess) $(CXXFLAGS)
 link := -pthread -Wl,--as-needed $(sanitize) $(LDFLAGS)
-libraries := -lboost_program_options -lfmt -lxxhash -lcrypto -lhwloc -libverbs -ldl $(LDLIBS)
+libraries := -larchive -lisal -lboost_program_options -lfmt -lxxhash -lcrypto -lhwloc -libverbs -ldl $(LDLIBS)
 
 # Only files named mpi_*.cpp see MPI, so another MPICXX rebuilds just those.
 mpi_sources := $(wildcard src/*/mpi_*.cpp)

@@ -102,27 +102,6 @@ std::deque<std::string> walk_source(Job& job, const Options& options, const Data
   return entries;
 }
 
-/// Collective over the world. Once overwritten entries are dropped, moves the others to their owning lanes.
-void regroup_hard_links(Job& job, Manifest& entries) {
-  Comm& node_comm = *job.cluster().node_comm;
-  const std::size_t lanes = node_comm.size();
-  const auto is_misplaced = [&](const Entry& entry) {
-    return std::cmp_not_equal(owning_lane(entry, lanes), node_comm.rank());
-  };
-  std::deque<std::string> arrived;
-  for (std::uint32_t next = 0; node_comm.any(next < entries.size());) {
-    std::vector<std::string> by_lane(lanes);
-    for (std::size_t bytes = 0; next < entries.size() && bytes < regrouped_bytes_per_turn; ++next) {
-      const Entry& entry = entries[next];
-      if (!is_misplaced(entry)) continue;
-      by_lane[owning_lane(entry, lanes)] += entry.bytes();
-      bytes += entry.bytes().size();
-    }
-    arrived.push_back(concatenated(node_comm.all_to_all(std::move(by_lane))));
-  }
-  job.step([&] { entries.replace(is_misplaced, std::move(arrived)); });
-}
-
 /// Collective over the world. All nodes have the same entries, so the first counts for all.
 void count_files(const Cluster& cluster, const Manifest& owned, Catalog& catalog) {
   for (std::uint32_t index = 0; index < owned.size() && cluster.is_on_first_node(); ++index) {
@@ -151,10 +130,38 @@ Dataset find_dataset(Job& job, const Options& options, const OpenSource& open) {
   return dataset;
 }
 
+void regroup_hard_links(Job& job, Manifest& entries) {
+  Comm& node_comm = *job.cluster().node_comm;
+  const std::size_t lanes = node_comm.size();
+  const auto is_misplaced = [&](const Entry& entry) {
+    return std::cmp_not_equal(owning_lane(entry, lanes), node_comm.rank());
+  };
+  std::deque<std::string> arrived;
+  for (std::uint32_t next = 0; node_comm.any(next < entries.size());) {
+    std::vector<std::string> by_lane(lanes);
+    for (std::size_t bytes = 0; next < entries.size() && bytes < regrouped_bytes_per_turn; ++next) {
+      const Entry& entry = entries[next];
+      if (!is_misplaced(entry)) continue;
+      by_lane[owning_lane(entry, lanes)] += entry.bytes();
+      bytes += entry.bytes().size();
+    }
+    arrived.push_back(concatenated(node_comm.all_to_all(std::move(by_lane))));
+  }
+  job.step([&] { entries.replace(is_misplaced, std::move(arrived)); });
+}
+
+Audience reach_on_any_node(Job& job, const Target& target) { return facts_of_all_nodes(job, target).reach; }
+
+Catalog catalog_of(const Cluster& cluster, Manifest owned) {
+  Catalog catalog;
+  count_files(cluster, owned, catalog);
+  auto offers = exchange_offers(*cluster.node_comm, make_offer(owned, catalog.bytes, cluster.lanes));
+  catalog.share = make_share(std::move(owned), std::move(offers), cluster.node_comm->rank());
+  return catalog;
+}
+
 Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset, const Target& target,
                      WalkObserver* observer) {
-  const Cluster& cluster = job.cluster();
-  Catalog catalog;
   std::deque<std::string> blobs = walk_source(job, options, dataset, target, observer);
 
   Manifest owned;
@@ -163,11 +170,7 @@ Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset, c
     owned = Manifest{std::move(blobs)};
   });
   if (dataset.operands.overlap()) regroup_hard_links(job, owned);
-  count_files(cluster, owned, catalog);
-
-  auto offers = exchange_offers(*cluster.node_comm, make_offer(owned, catalog.bytes, cluster.lanes));
-  catalog.share = make_share(std::move(owned), std::move(offers), cluster.node_comm->rank());
-  return catalog;
+  return catalog_of(job.cluster(), std::move(owned));
 }
 
 std::string narrower_warning(const Problems& narrowed) {

@@ -32,8 +32,8 @@ bool agree_on_inside(Job& job, const Options& options, const Dataset& dataset) {
   bool inside = false;
   job.step([&] {
     if (!cluster.world.is_root()) return;
-    inside = goes_inside(options.form, options.destination, first, dataset.operands.size(), by_node,
-                         cluster.hosts);
+    inside = goes_inside(dataset.holds_archives ? Form::directory : options.form, options.destination, first,
+                         dataset.operands.size(), by_node, cluster.hosts);
   });
   return cluster.world.any(inside);
 }
@@ -88,9 +88,21 @@ bool holds_the_original(Job& job, const Target& target, const OperandTable& oper
   return job.cluster().world.any(lie_in_place) && job.cluster().is_on_first_node();
 }
 
+/// Collective over the world. It is one tree however many archives there are, and they may lie in it.
+Target directory_to_unpack_into(Job& job, const Options& options, const Dataset& dataset) {
+  const bool inside = agree_on_inside(job, options, dataset);
+  Target target;
+  job.step([&] {
+    target = make_target(options.destination, inside, dataset.operands.front(), 1);
+    if (job.cluster().is_leader()) refuse_planted_destination(options.destination, target);
+  });
+  return target;
+}
+
 }  // namespace
 
 Target find_target(Job& job, const Options& options, const Dataset& dataset) {
+  if (dataset.holds_archives) return directory_to_unpack_into(job, options, dataset);
   const Cluster& cluster = job.cluster();
   const bool inside =
       !is_destination_the_source(job, options, dataset.operands) && agree_on_inside(job, options, dataset);

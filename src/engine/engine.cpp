@@ -2,6 +2,7 @@
 
 #include "datastage/engine/lock.hpp"
 #include "datastage/transport/host_transport.hpp"
+#include "datastage/unpack/member_catalog.hpp"
 
 namespace datastage {
 
@@ -42,6 +43,12 @@ Exchange& Engine::connect(const Peers& peers, std::unique_ptr<Transport> transpo
   return exchange;
 }
 
+Pipeline::Settings Engine::pipeline_settings(const Exchange& exchange) const {
+  return {.nodes_with_source = std::min(job().cluster().nodes_with_source, exchange.comm->size()),
+          .spare_nodes = roster_.spare_nodes(),
+          .part_per_node = options_.split ? 1.0 / seat_of_node(everyone_.node).seats : 1};
+}
+
 void Engine::open_destination(Access access) {
   if (!is_workspace_open_) {
     workspace_.reset();
@@ -60,7 +67,19 @@ void Engine::open_destination(Access access) {
   is_workspace_open_ = true;
 }
 
-void Engine::with_workload(Access access, const std::function<void(Workload&)>& act, WalkObserver* observer) {
+void Engine::list_entries(CatalogObserver* observer) {
+  if (!dataset_->holds_archives) {
+    catalog_ = make_catalog(job(), options_, *dataset_, workspace_->target(), observer);
+    source_reader_->note_end_of_walk();
+    return;
+  }
+  if (!archives_) archives_.emplace(job(), options_, *dataset_, workspace_->target());
+  source_reader_->note_end_of_walk();
+  catalog_ = catalog_members(*this, *archives_, observer);
+}
+
+void Engine::with_workload(Access access, const std::function<void(Workload&)>& act,
+                           CatalogObserver* observer) {
   job().clock().enter(PhaseId::walk);
   if (!dataset_) {
     dataset_ = find_dataset(job(), options_, platform_.open_source);
@@ -68,14 +87,11 @@ void Engine::with_workload(Access access, const std::function<void(Workload&)>& 
   }
   job().guard([&] {
     open_destination(access);
-    if (!catalog_) {
-      catalog_ = make_catalog(job(), options_, *dataset_, workspace_->target(), observer);
-      source_reader_->note_end_of_walk();
-    }
+    if (!catalog_) list_entries(observer);
     choose_own_entries(catalog_->share);
     stats_.files = catalog_->files;
     stats_.bytes = catalog_->bytes;
-    Workload workload{*dataset_, *workspace_, *catalog_};
+    Workload workload{*dataset_, *workspace_, *catalog_, archives_ ? &*archives_ : nullptr};
     act(workload);
     if (access == Access::exclusive) release_destination(job());
   });

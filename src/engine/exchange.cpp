@@ -5,6 +5,7 @@
 namespace datastage {
 
 void Exchange::fit(std::uint64_t blocks) {
+  if (!pool.empty()) return;
   const std::uint64_t chunk_bytes =
       std::min(sizing.chunk_bytes, largest_useful_chunk(blocks * block_bytes, sizing.grid));
   sizing = with_chunks_of(chunk_bytes, pool_bytes(), sizing.grid);

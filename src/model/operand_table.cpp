@@ -31,6 +31,7 @@ bool follows_from_entries(const Operand& operand) {
 
 void OperandTable::add(Operand operand) {
   operand.index = size_++;
+  if (are_all_merged_) operand.name.clear();
   if (operand.index >= held_by_all) {
     const SplitPath typed = split_path(operand.typed);
     std::string parent = std::string{typed.parent} + '\0';
@@ -68,7 +69,7 @@ Operand OperandTable::from_row(std::uint32_t index, std::uint32_t parent, std::s
 }
 
 Operand OperandTable::operator[](std::uint32_t index) const {
-  if (index < held_by_all) return with_staged_path(in_full_.at(index));
+  if (const auto full = in_full_.find(index); full != in_full_.end()) return with_staged_path(full->second);
   return from_row(index, rows_.parent_id(index - held_by_all), rows_.name(index - held_by_all));
 }
 
@@ -162,7 +163,7 @@ Operand OperandTable::first_with_name_of(const Operand& operand) const {
 }
 
 void OperandTable::refuse_clashes() const {
-  if (!overlap_) return;
+  if (!overlap_ || are_all_merged_) return;
   for (std::uint32_t index = 0; index < size_; ++index) {
     const Operand operand = (*this)[index];
     const Operand first = first_with_name_of(operand);

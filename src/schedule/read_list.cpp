@@ -7,7 +7,15 @@
 
 namespace datastage {
 
-ReadList::ReadList(const Share& share, Demand demand, const Sizing& sizing, bool is_optional)
+Demand relayed_to_all(int nodes) {
+  Demand demand{.of_every_block = {.receivers = 1}};
+  NodeGroup& all = demand.groups.emplace_back();
+  for (NodeId node; node.value() < nodes; ++node) all.nodes.push_back(node);
+  return demand;
+}
+
+ReadList::ReadList(const Share& share, Demand demand, const Sizing& sizing, bool is_optional,
+                   std::optional<Range> positions)
     : share_{share}, sizing_{sizing}, is_optional_{is_optional}, groups_{std::move(demand.groups)} {
   ensure(demand.blocks.empty() || demand.blocks.size() == share.blocks, "there is a demand for each block");
   digest_ =
@@ -36,12 +44,11 @@ ReadList::ReadList(const Share& share, Demand demand, const Sizing& sizing, bool
     digest_ = digest_of(std::as_bytes(std::span{facts}), digest_);
   };
 
-  for (std::uint32_t position = 0; position < share.extents.size(); ++position) {
+  const Range listed = positions.value_or(Range{0, share.extents.size()});
+  for (auto position = static_cast<std::uint32_t>(listed.begin); position < listed.end; ++position) {
     const Extent& extent = share.extents[position];
     ensure(extent.blocks <= UINT16_MAX, "the length of an extent fits a queue");
-    const auto demand_for = [&](std::uint32_t nth) {
-      return demand.blocks.empty() ? Demand::OfBlock{} : demand.blocks[extent.index + nth];
-    };
+    const auto demand_for = [&](std::uint32_t nth) { return demand.of(extent.index + nth); };
     for (std::uint16_t begin = 0, end = 0; begin < extent.blocks; begin = end) {
       const Demand::OfBlock wanted = demand_for(begin);
       while (end < extent.blocks && demand_for(end) == wanted) ++end;

@@ -96,7 +96,9 @@ Provenance trace(const Dataset& dataset, const Row& row, std::string_view path) 
 }
 
 /// Whether the source has an entry that the walk did not yield. Throws Error if no filter explains that.
-bool is_in_source(Source& source, const SourcePlace& place) {
+bool is_in_source(const Dataset& dataset, const SourcePlace& place) {
+  if (dataset.holds_archives) return !place.reaches_directory || !place.reaches_other_kinds;
+  Source& source = *dataset.source;
   std::optional<Status> status;
   try {
     status = source.status_if_present(place.real);
@@ -169,8 +171,7 @@ void find_absences(Job& job, const Workload& workload, Removal removal, std::vec
     const auto is_own_turn = [&](std::uint64_t turn) {
       return std::cmp_equal(turn % std::min(job.cluster().nodes_with_source, lane.size()), lane.rank());
     };
-    return (is_own_turn(number) || is_own_turn(number + 1)) &&
-           is_in_source(*dataset.source, SourcePlace{place});
+    return (is_own_turn(number) || is_own_turn(number + 1)) && is_in_source(dataset, SourcePlace{place});
   };
   questions.ask(job, look_up, [&](std::string_view place, bool is_there) {
     if (!is_there) return;

@@ -38,6 +38,14 @@ Spread spread_of(const Options& options) {
   return options.split ? Spread::split : Spread::to_all;
 }
 
+Demand only_forwarded(Demand demand, const Share& share) {
+  demand.blocks.resize(share.blocks);
+  for (Demand::OfBlock& block : demand.blocks) {
+    if (!block.forwarder) block.receivers = Demand::nobody;
+  }
+  return demand;
+}
+
 void leave_out(Demand& demand, const Share& share, const std::vector<bool>& is_left_out) {
   for (const Extent& extent : share.extents) {
     if (!is_left_out[extent.entry]) continue;
@@ -122,12 +130,7 @@ PartialTree* Mover::begin(bool sync_each_file) {
 
 void Mover::start_pipeline() {
   if (exchange_.pool.empty()) exchange_.allocate();
-  const Pipeline::Settings settings{
-      .nodes_with_source = std::min(job_.cluster().nodes_with_source, exchange_.comm->size()),
-      .spare_nodes = engine_.roster().spare_nodes(),
-      .part_per_node =
-          engine_.options().split ? 1.0 / engine_.seat_of_node(engine_.everyone().node).seats : 1};
-  pipeline_.emplace(job_, exchange_, settings, engine_.stats().waits);
+  pipeline_.emplace(job_, exchange_, engine_.pipeline_settings(exchange_), engine_.stats().waits);
 }
 
 void Mover::add(Work work) {
@@ -143,21 +146,23 @@ void Mover::end_pipeline() {
   pipeline_.reset();
 }
 
-void Mover::run_pass(const Store& store, const std::shared_ptr<ChunkIo>& io,
-                     const std::vector<bool>& is_left_out) {
-  Demand demand =
-      find_demand(*job_.cluster().lane_comm, store.share(), store.blocks, spread_of(engine_.options()));
+Demand Mover::demand_for(const Store& store) const {
+  return find_demand(*job_.cluster().lane_comm, store.share(), store.blocks, spread_of(engine_.options()));
+}
+
+void Mover::run_pass(const Store& store, Demand demand, const std::shared_ptr<ChunkIo>& io) {
+  // A member that cannot be forwarded has no source to fall back on. It is left for the next pass.
+  const bool is_optional = members_.has_value();
   std::shared_ptr<ReadList> list;
   job_.step([&] {
-    leave_out(demand, store.share(), is_left_out);
-    list = std::make_shared<ReadList>(store.share(), std::move(demand), exchange_.sizing);
+    list = std::make_shared<ReadList>(store.share(), std::move(demand), exchange_.sizing, is_optional);
   });
   if (!pipeline_) start_pipeline();
   add({std::move(list), io});
   end_pipeline();
 }
 
-void Mover::finish(Store& store) {
+void Mover::move_from_source(Store& store) {
   const Cluster& cluster = job_.cluster();
   SourceReader& source = engine_.source_reader();
   ByteCounts& counts = engine_.stats().counts;
@@ -172,7 +177,9 @@ void Mover::finish(Store& store) {
 
   // An early file that could not be read takes another pass, as does a copy that proves bad on being read.
   do {
-    run_pass(store, io, is_early);
+    Demand demand = demand_for(store);
+    leave_out(demand, store.share(), is_early);
+    run_pass(store, std::move(demand), io);
     store.states.reconcile(*cluster.node_comm);
     job_.step([&] {
       if (early_files_) {
@@ -186,9 +193,46 @@ void Mover::finish(Store& store) {
     early_files_.reset();
     is_early.assign(is_early.size(), false);
   } while (cluster.world.any(store.blocks.count_lacking() > 0));
+}
 
+// Under --split, which members a node is to hold depends on all the others.
+UnpackedFiles* Mover::begin_unpacking(Archives& archives) {
+  if (engine_.options().split) return nullptr;
+  return &members_.emplace(engine_, exchange_, archives, *begin(false)).unpack_everything();
+}
+
+void Mover::move_members(Store& store) {
+  const Cluster& cluster = job_.cluster();
+  const auto files =
+      std::make_shared<FileIo>(job_, engine_.source_reader(), store, *partial_, engine_.stats().counts);
+  members_->hand_over(store);
+
+  bool are_entries_created = false;
+  do {
+    Demand demand = demand_for(store);
+    if (members_->unpack_unforwardable(store, demand)) demand = demand_for(store);
+    if (!std::exchange(are_entries_created, true)) {
+      job_.step([&] {
+        create_entries(store, *partial_, [&](std::uint32_t index) { return !members_->has_made(index); });
+      });
+      members_->note_entries_created();
+    }
+    if (cluster.world.any(store.blocks.count_lacking() > 0))
+      run_pass(store, only_forwarded(std::move(demand), store.share()), files);
+    store.states.reconcile(*cluster.node_comm);
+    job_.step([&] { files->fill_from_old_copies(); });
+  } while (cluster.world.any(store.blocks.count_lacking() > 0));
+}
+
+void Mover::finish(Store& store, Archives* archives) {
+  if (archives == nullptr) {
+    move_from_source(store);
+  } else {
+    if (!members_) members_.emplace(engine_, exchange_, *archives, *partial_);
+    move_members(store);
+  }
   const auto has_arrived = [&](std::uint64_t block) { return store.blocks.has_arrived(block); };
-  engine_.stats().moved_bytes = store.blocks.bytes_on_any_node(cluster, has_arrived);
+  engine_.stats().moved_bytes = store.blocks.bytes_on_any_node(job_.cluster(), has_arrived);
 }
 
 }  // namespace datastage

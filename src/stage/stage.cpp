@@ -60,7 +60,7 @@ void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Move
       mover.has_begun() ? History::Partial::of_this_run : History::Partial::of_earlier_run;
   const History history = survey(job, options, workload.dataset, store, leftovers, whose_partial);
   if (engine.roster().spare_nodes() == 0) workload.dataset.drop_list();  // The buffers come next.
-  if (!mover.has_begun()) exchange.fit(catalog.share.blocks);
+  exchange.fit(catalog.share.blocks);
   const std::uint64_t buffer_bytes = std::min(exchange.pool_bytes(), catalog.bytes / cluster.lanes);
   const bool must_remove_first =
       check_room(job, store, leftovers.removable_early(), buffer_bytes, mover.room_at_start());
@@ -72,7 +72,7 @@ void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Move
   if (must_remove_first) forget_unwanted_files(store);
 
   job.clock().enter(PhaseId::move);
-  mover.finish(store);
+  mover.finish(store, workload.archives);
   exchange.transport->close();
 
   job.clock().enter(PhaseId::publish);

@@ -3,6 +3,7 @@
 #include "datastage/engine/source_reader.hpp"
 #include "datastage/schedule/read_list.hpp"
 #include "datastage/sys/mapping.hpp"
+#include "datastage/unpack/member_catalog.hpp"
 
 namespace datastage {
 namespace {
@@ -26,12 +27,25 @@ std::vector<Extent> extents_to_read(const Share& share, std::uint64_t read_bytes
   return extents;
 }
 
+/// The archives have just been read, to list their members.
+std::vector<Digest> digests_of_members(Job& job, const Archives& archives, const Share& share) {
+  std::vector<Digest> digests(share.blocks);
+  for_each_file_note(job, archives, nullptr, share, [&](const FileNote& note) {
+    auto digest = note.digests.begin();
+    for (const Extent* const extent : note.extents) {
+      for (std::uint32_t nth = 0; nth < extent->blocks; ++nth) digests[extent->index + nth] = *digest++;
+    }
+  });
+  return digests;
+}
+
 }  // namespace
 
 std::vector<Digest> hash_source(Engine& engine, const Workload& workload) {
   Job& job = engine.job();
   const Options& options = engine.options();
   const Share& share = workload.catalog.share;
+  if (workload.archives != nullptr) return digests_of_members(job, *workload.archives, share);
   Comm& lane_comm = *job.cluster().lane_comm;
   // All nodes must cut the share alike, though their limits may allow them different numbers of threads.
   const std::uint64_t threads = lane_comm.reduced(job.threads().max_threads(), Reduce::max);

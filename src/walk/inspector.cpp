@@ -10,13 +10,6 @@
 namespace datastage {
 namespace {
 
-/// Leaves room for the few bytes that the private tree puts before a path.
-constexpr std::size_t longest_path = PATH_MAX - 16;
-
-std::uint16_t without_set_id(std::uint16_t mode, Kind kind) {
-  return mode & ~(kind == Kind::directory ? S_ISUID : S_ISUID | S_ISGID);
-}
-
 bool may_give_to(gid_t group) { return geteuid() == 0 || group == getegid() || group_member(group) != 0; }
 
 }  // namespace

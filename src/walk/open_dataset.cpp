@@ -43,7 +43,20 @@ bool lists_the_operand_itself(const PathList& listed) {
   return false;
 }
 
+void refuse_what_is_no_archive(const OperandTable& operands, const SourceOptions& options) {
+  if (options.links == Links::follow_all)
+    throw Error{Exit::usage, "-L has no meaning with --unpack, since an archive's links stay links"};
+  for (std::uint32_t index = 0; index < operands.size(); ++index) {
+    const Operand operand = operands[index];
+    if (operand.kind == Kind::file) continue;
+    throw Error{Exit::usage,
+                fmt::format("--unpack takes archives, but {} is {}", quote(operand.typed),
+                            operand.kind == Kind::directory ? "a directory" : "no regular file")};
+  }
+}
+
 void refuse_unstageable(const OperandTable& operands, const SourceOptions& options) {
+  if (options.unpack) return refuse_what_is_no_archive(operands, options);
   const bool takes_directories = options.recursive || options.files_from;
   for (std::uint32_t index = 0; index < operands.size() && !takes_directories; ++index) {
     const Operand operand = operands[index];
@@ -63,6 +76,8 @@ class DatasetOpener {
       : walkers_{walkers}, cluster_{walkers.cluster()}, options_{options} {
     dataset_.selection = Selection{options.excludes};
     if (placement == Placement::apart) dataset_.operands.keep_apart();
+    if (options.unpack) dataset_.operands.merge_all();
+    dataset_.holds_archives = options.unpack;
   }
 
   Dataset open(const OpenSource& open_storage, std::uint64_t most_lines) {
@@ -175,7 +190,8 @@ class DatasetOpener {
   const Cluster& cluster_;
   const SourceOptions& options_;
   Dataset dataset_;
-  OperandLookup lookup_{walkers_, options_.links, dataset_.operands};
+  OperandLookup lookup_{walkers_, options_.unpack ? Links::follow_outward : options_.links,
+                        dataset_.operands};
   std::optional<ListFile> list_;
   PathList listed_;  ///< For the selection.
 };

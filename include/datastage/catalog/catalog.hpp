@@ -28,6 +28,15 @@ struct Catalog {
 [[nodiscard]] Catalog make_catalog(Job& job, const Options& options, const Dataset& dataset,
                                    const Target& target, WalkObserver* observer);
 
+/// Who might come as far as the root of the copy.
+[[nodiscard]] Audience reach_on_any_node(Job& job, const Target& target);
+
+/// Takes entries that are in the lanes of their paths, and moves the names of each file into one lane.
+void regroup_hard_links(Job& job, Manifest& entries);
+
+/// From the entries that this rank's lane owns.
+[[nodiscard]] Catalog catalog_of(const Cluster& cluster, Manifest owned);
+
 /// The one line about entries whose copies are narrower than their sources.
 [[nodiscard]] std::string narrower_warning(const Problems& narrowed);
 

@@ -6,6 +6,7 @@
 #include "datastage/catalog/catalog.hpp"
 #include "datastage/engine/exchange.hpp"
 #include "datastage/engine/options.hpp"
+#include "datastage/engine/pipeline.hpp"
 #include "datastage/engine/roster.hpp"
 #include "datastage/engine/run_stats.hpp"
 #include "datastage/engine/source_reader.hpp"
@@ -13,6 +14,7 @@
 #include "datastage/source/connect.hpp"
 #include "datastage/topology/bind_self.hpp"
 #include "datastage/transport/mpi.hpp"
+#include "datastage/unpack/unpacked_files.hpp"
 
 namespace datastage {
 
@@ -30,6 +32,17 @@ struct Workload {
   Dataset& dataset;
   Workspace& workspace;
   const Catalog& catalog;
+  Archives* archives = nullptr;  ///< Under --unpack.
+};
+
+/// Begins to stage entries before the catalog is complete. Its methods are collective over the world.
+class CatalogObserver : public WalkObserver {
+ public:
+  /// That of this rank's lane.
+  [[nodiscard]] virtual Exchange& exchange() = 0;
+
+  /// The archives are about to be read. Returns where their files are to go, or null.
+  [[nodiscard]] virtual UnpackedFiles* begin_unpacking(Archives& archives) = 0;
 };
 
 /// What stage, verify and the traffic checks stand on.
@@ -64,12 +77,15 @@ class Engine {
   /// Collective over the peers. Without a `transport`, it uses MPI.
   [[nodiscard]] Exchange& connect(const Peers& peers, std::unique_ptr<Transport> transport = nullptr);
 
+  [[nodiscard]] Pipeline::Settings pipeline_settings(const Exchange& exchange) const;
+
   enum class Access : std::uint8_t { read_only, exclusive };
   /// Collective over the world. Finds the source and the destination, opens that, and walks the source, as
   /// far as no earlier attempt has. Then calls `act`, under Job::guard().
   void with_workload(Access access, const std::function<void(Workload&)>& act,
-                     WalkObserver* observer = nullptr);
+                     CatalogObserver* observer = nullptr);
   // From the start of the walk on:
+  [[nodiscard]] const Dataset& dataset() const { return *dataset_; }
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
   [[nodiscard]] SourceReader& source_reader() { return *source_reader_; }
 
@@ -91,6 +107,7 @@ class Engine {
   [[nodiscard]] Outcome final_outcome(Outcome outcome) const;
   void find_readers();
   void open_destination(Access access);
+  void list_entries(CatalogObserver* observer);
   void choose_own_entries(Share& share);
 
   const Cluster& everyone_;
@@ -110,6 +127,7 @@ class Engine {
   std::optional<SourceReader> source_reader_;
   std::optional<Workspace> workspace_;
   bool is_workspace_open_ = false;
+  std::optional<Archives> archives_;
   std::optional<Catalog> catalog_;
   std::deque<Cluster> clusters_;
   std::deque<Exchange> exchanges_;

@@ -11,7 +11,7 @@ namespace datastage {
 
 /// A rank's connections within a group of nodes, and its pool of slots.
 struct Exchange {
-  /// Makes the sizing no larger than `blocks` call for.
+  /// Makes the sizing no larger than `blocks` call for, unless the pool exists already.
   void fit(std::uint64_t blocks);
   [[nodiscard]] std::uint64_t pool_bytes() const { return sizing.slots * sizing.slot_bytes; }
   void allocate() { pool = transport->allocate(pool_bytes(), sizing.slot_bytes); }

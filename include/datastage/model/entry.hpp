@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -21,6 +22,9 @@ constexpr std::uint32_t blocks_per_local_read = 4_MiB / block_bytes;
 constexpr std::uint64_t small_file_bytes = 1_MiB;
 /// Every node holds all entries in memory, so a larger source is refused.
 constexpr std::uint64_t max_entries = 100'000'000;
+
+/// Of an entry. It leaves room for the few bytes that the partial tree puts before a path.
+constexpr std::size_t longest_path = PATH_MAX - 16;
 
 /// A file, directory or link of the dataset. Its variable parts follow it in memory, so the bytes that the
 /// walk writes are the bytes that travel and the bytes that a Manifest keeps.
@@ -80,13 +84,31 @@ struct Entry {
     return total;
   }
 
- private:
+  /// If it is sparse, the blocks that hold data.
   [[nodiscard]] std::span<const Range> ranges() const {
     return {reinterpret_cast<const Range*>(this + 1), range_count};
   }
+
+ private:
   [[nodiscard]] const char* text() const {
     return reinterpret_cast<const char*>(ranges().data() + range_count);
   }
+};
+
+/// An entry that is not in a Manifest, with its variable parts.
+class OwnedEntry {
+ public:
+  OwnedEntry(const Entry& header, std::string_view path, std::span<const Range> data_blocks) {
+    header.append_to(bytes_, path, {}, data_blocks);
+  }
+  /// The same file at another path.
+  OwnedEntry(const Entry& entry, std::string_view path) : OwnedEntry{entry, path, entry.ranges()} {}
+
+  [[nodiscard]] const Entry& operator*() const { return *reinterpret_cast<const Entry*>(bytes_.data()); }
+  [[nodiscard]] const Entry* operator->() const { return &**this; }
+
+ private:
+  std::string bytes_;
 };
 
 /// The error for a source or a list with more than `limit` entries.

@@ -29,6 +29,9 @@ class OperandTable {
   void add(Operand operand);
   /// Gives each operand a directory of its own in the staged tree, so that entries sort by operand.
   void keep_apart() { is_kept_apart_ = true; }
+  /// Treats each operand that is added from now on as "SOURCE/.".
+  void merge_all() { are_all_merged_ = true; }
+
   /// Prepares a complete table for overlap() and the searches.
   void build_indexes();
 
@@ -75,6 +78,7 @@ class OperandTable {
   std::uint32_t size_ = 0;
   bool overlap_ = false;
   bool is_kept_apart_ = false;
+  bool are_all_merged_ = false;
   /// By index: the first operands, and the directories whose real path does not follow from their name.
   std::map<std::uint32_t, Operand> in_full_;
   PathList rows_;

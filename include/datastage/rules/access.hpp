@@ -46,6 +46,11 @@ struct Audience {
 /// The smallest audience that includes both.
 [[nodiscard]] Audience either(const Audience& left, const Audience& right);
 
+/// A copy belongs to whoever stages it, so it must not run with the rights of its owner or group.
+[[nodiscard]] inline std::uint16_t without_set_id(std::uint16_t mode, Kind kind) {
+  return mode & ~(kind == Kind::directory ? S_ISUID : S_ISUID | S_ISGID);
+}
+
 /// The widest mode that gives nobody more than `acl` does, which is a POSIX ACL as Linux encodes it.
 [[nodiscard]] std::uint16_t mode_within_acl(std::uint16_t mode, std::string_view acl);
 

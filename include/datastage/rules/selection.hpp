@@ -26,6 +26,7 @@ class Selection {
   /// From now on, there is a list that this rank does not hold.
   void drop_list();
   [[nodiscard]] bool has_list() const { return has_list_; }
+  [[nodiscard]] bool has_globs() const { return !globs_.empty(); }
 
   /// Whether a glob matches this very path; its ancestors are not looked at.
   [[nodiscard]] bool excludes(const Operand& operand, std::string_view path, bool is_directory) const;

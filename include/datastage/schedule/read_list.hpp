@@ -21,10 +21,18 @@ struct Demand {
     bool operator==(const OfBlock&) const = default;
   };
 
-  std::vector<OfBlock> blocks;        ///< Empty if everyone needs all blocks from the source.
+  [[nodiscard]] OfBlock of(std::uint64_t block) const {
+    return blocks.empty() ? of_every_block : blocks[block];
+  }
+
+  std::vector<OfBlock> blocks;        ///< Empty if all are alike.
+  OfBlock of_every_block;             ///< If they are.
   std::vector<NodeGroup> groups{1};   ///< The first is not used.
   bool is_read_by_receivers = false;  ///< What only some nodes need from the source, one of them reads.
 };
+
+/// All `nodes` need every block from the source, and pass it on to each other.
+[[nodiscard]] Demand relayed_to_all(int nodes);
 
 /// The extents that a lane has to move, sorted into queues by who can read them and who needs them. It is the
 /// same on every node.
@@ -47,7 +55,9 @@ class ReadList {
   };
 
   /// `share` must outlive the list. If `is_optional`, what cannot be read is left out without complaint.
-  ReadList(const Share& share, Demand demand, const Sizing& sizing, bool is_optional = false);
+  /// `positions` confines it to some of the share's extents.
+  ReadList(const Share& share, Demand demand, const Sizing& sizing, bool is_optional = false,
+           std::optional<Range> positions = std::nullopt);
 
   /// Cuts the chunk at `place`, and moves that on to where the next one starts.
   [[nodiscard]] Chunk cut(ChunkPlace& place) const;

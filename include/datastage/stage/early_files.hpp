@@ -4,9 +4,9 @@
 #include <mutex>
 #include <vector>
 
+#include "datastage/engine/source_io.hpp"
 #include "datastage/schedule/sizing.hpp"
 #include "datastage/sink/partial_tree.hpp"
-#include "datastage/stage/source_io.hpp"
 #include "datastage/stage/store.hpp"
 
 namespace datastage {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "datastage/engine/source_io.hpp"
 #include "datastage/sink/partial_tree.hpp"
-#include "datastage/stage/source_io.hpp"
 #include "datastage/stage/store.hpp"
 
 namespace datastage {

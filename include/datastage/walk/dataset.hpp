@@ -35,6 +35,7 @@ struct Dataset {
   /// The origins that a record of version 1 has for these operands, with these filters and with none.
   std::array<Digest, 2> version_1_origins{};
   bool is_list_dropped = false;
+  bool holds_archives = false;  ///< The entries are members of the operands, and have no path in the source.
   /// Under --from, the source's paths lead to other files on this node, or to none.
   bool is_on_other_node = false;
 

@@ -1,4 +1,4 @@
-#include "datastage/stage/source_io.hpp"
+#include "datastage/engine/source_io.hpp"
 
 #include <fmt/core.h>
 
