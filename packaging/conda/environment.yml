@@ -9,6 +9,8 @@ dependencies:
   - openmpi >=5
   - ucx
   - fmt
+  - isa-l
+  - libarchive
   - libboost-devel
   - libhwloc
   - nlohmann_json

@@ -22,11 +22,11 @@ constexpr std::uint64_t waiting_part = 4;
 constexpr std::uint64_t writing_part = 8;
 constexpr std::uint64_t least_memory_per_track = 16_MiB;
 
-/// The blocks that may wait in a track are asked for in this many windows.
-constexpr std::uint64_t windows_ahead = 4;
+/// The blocks that may wait in a track are asked for in this many sections.
+constexpr std::uint64_t sections_ahead = 4;
 
 /// Consecutive blocks of one track, which make one ReadList.
-struct Window {
+struct Section {
   Track* track = nullptr;
   std::uint64_t number = 0;     ///< Within the track.
   std::uint64_t end_block = 0;  ///< Likewise.
@@ -97,37 +97,37 @@ std::size_t count_tracks(Job& job, std::uint64_t memory_bytes, std::size_t archi
                                  std::max<std::size_t>(archives, 1));
 }
 
-/// Adds the track's blocks to the share, and their windows to `windows`.
-void cut_windows(Track& track, std::uint64_t window_blocks, Share& share, std::vector<Window>& windows) {
+/// Adds the track's blocks to the share, and their sections to `sections`.
+void cut_sections(Track& track, std::uint64_t section_blocks, Share& share, std::vector<Section>& sections) {
   std::uint64_t blocks = 0;
   for (const Passage& passage : track.passages) {
     for (Range rest = passage.blocks; rest.size() > 0;) {
-      if (blocks % window_blocks == 0)
-        windows.push_back({&track, blocks / window_blocks, 0, {share.extents.size()}});
+      if (blocks % section_blocks == 0)
+        sections.push_back({&track, blocks / section_blocks, 0, {share.extents.size()}});
       const auto count =
-          static_cast<std::uint32_t>(std::min(rest.size(), window_blocks - blocks % window_blocks));
+          static_cast<std::uint32_t>(std::min(rest.size(), section_blocks - blocks % section_blocks));
       share.extents.push_back({passage.archive->index, count, rest.begin, share.blocks});
       share.blocks += count;
       blocks += count;
       rest.begin += count;
-      windows.back().end_block = blocks;
-      windows.back().extents.end = share.extents.size();
+      sections.back().end_block = blocks;
+      sections.back().extents.end = share.extents.size();
     }
   }
 }
 
-/// Adds a window to the pipeline whenever its track has room for it.
+/// Adds a section to the pipeline whenever its track has room for it.
 ///
 /// Each node decides that for itself. One that is behind does not follow the scheduler's batches until it has
 /// the lists that they speak of, so the lane waits for it, and no node needs more memory.
-class WindowFeeder final : public Driver {
+class SectionFeeder final : public Driver {
  public:
-  WindowFeeder(Engine& engine, Exchange& exchange, const Share& share, std::shared_ptr<TrackIo> io,
-               std::vector<Window> windows, std::uint64_t blocks_ahead)
+  SectionFeeder(Engine& engine, Exchange& exchange, const Share& share, std::shared_ptr<TrackIo> io,
+                std::vector<Section> sections, std::uint64_t blocks_ahead)
       : exchange_{exchange},
         share_{share},
         io_{std::move(io)},
-        windows_{std::move(windows)},
+        sections_{std::move(sections)},
         blocks_ahead_{blocks_ahead},
         pipeline_{engine.job(), exchange, engine.pipeline_settings(exchange), engine.stats().waits} {
     for (const Extent& extent : share.extents) total_bytes_ += share.bytes_of(extent).size();
@@ -135,11 +135,11 @@ class WindowFeeder final : public Driver {
   }
 
   State poll() override {
-    const auto has_room = [&](const Window& window) {
-      return window.end_block <= window.track->blocks.taken() + blocks_ahead_;
+    const auto has_room = [&](const Section& section) {
+      return section.end_block <= section.track->blocks.taken() + blocks_ahead_;
     };
-    while (added_ < windows_.size() && has_room(windows_[added_])) add_next();
-    if (added_ == windows_.size()) pipeline_.close();
+    while (added_ < sections_.size() && has_room(sections_[added_])) add_next();
+    if (added_ == sections_.size()) pipeline_.close();
 
     const State state = pipeline_.poll();
     return state == State::done && busy_tracks > 0 ? State::waiting : state;
@@ -156,7 +156,7 @@ class WindowFeeder final : public Driver {
   }
 
   bool drain() override {
-    while (added_ < windows_.size()) add_next();
+    while (added_ < sections_.size()) add_next();
     return pipeline_.drain();
   }
 
@@ -166,14 +166,14 @@ class WindowFeeder final : public Driver {
 
  private:
   void add_next() {
-    const Range extents = windows_[added_++].extents;
+    const Range extents = sections_[added_++].extents;
     pipeline_.add({std::make_shared<ReadList>(share_, demand_, exchange_.sizing, false, extents), io_});
   }
 
   const Exchange& exchange_;
   const Share& share_;
   std::shared_ptr<TrackIo> io_;
-  std::vector<Window> windows_;
+  std::vector<Section> sections_;
   std::uint64_t blocks_ahead_;
   Pipeline pipeline_;
   Demand demand_;
@@ -181,22 +181,22 @@ class WindowFeeder final : public Driver {
   std::uint64_t total_bytes_ = 0;
 };
 
-/// Deals the passages to the tracks, and returns the windows of all tracks in turns.
-std::vector<Window> lay_out(std::vector<Passage> passages, std::uint64_t window_blocks, Share& share,
-                            TrackIo& io) {
+/// Deals the passages to the tracks, and returns the sections of all tracks in turns.
+std::vector<Section> lay_out(std::vector<Passage> passages, std::uint64_t section_blocks, Share& share,
+                             TrackIo& io) {
   std::vector<std::uint64_t> sizes;
   for (const Passage& passage : passages) sizes.push_back(passage.blocks.size() + 1);
   const std::vector<std::size_t> track_of = deal_by_size(sizes, io.tracks.size());
   for (std::size_t nth = 0; nth < passages.size(); ++nth)
     io.tracks[track_of[nth]].passages.push_back(std::move(passages[nth]));
 
-  std::vector<Window> windows;
+  std::vector<Section> sections;
   for (Track& track : io.tracks) {
     io.first_blocks.push_back(share.blocks);
-    cut_windows(track, window_blocks, share, windows);
+    cut_sections(track, section_blocks, share, sections);
   }
-  std::ranges::stable_sort(windows, {}, &Window::number);
-  return windows;
+  std::ranges::stable_sort(sections, {}, &Section::number);
+  return sections;
 }
 
 void allocate_pool(Exchange& exchange, const Archives& archives) {
@@ -216,16 +216,16 @@ void stream_archives(Engine& engine, Exchange& exchange, Archives& archives, std
   Job& job = engine.job();
   const std::uint64_t memory_bytes = engine.options().memory_bytes;
   const std::size_t tracks = count_tracks(job, memory_bytes, due.size());
-  const std::uint64_t window_blocks = std::clamp<std::uint64_t>(
-      memory_bytes / waiting_part / tracks / windows_ahead / block_bytes, 1, longest_extent_blocks);
+  const std::uint64_t section_blocks = std::clamp<std::uint64_t>(
+      memory_bytes / waiting_part / tracks / sections_ahead / block_bytes, 1, longest_extent_blocks);
 
   Share& share = archives.new_share();
   const auto io = std::make_shared<TrackIo>(engine, share);
   for (std::size_t track = 0; track < tracks; ++track) io->tracks.emplace_back();
-  std::vector<Window> windows = lay_out(plan_passages(engine, archives, due), window_blocks, share, *io);
+  std::vector<Section> sections = lay_out(plan_passages(engine, archives, due), section_blocks, share, *io);
 
   allocate_pool(exchange, archives);
-  WindowFeeder feeder{engine, exchange, share, io, std::move(windows), windows_ahead * window_blocks};
+  SectionFeeder feeder{engine, exchange, share, io, std::move(sections), sections_ahead * section_blocks};
   const Unpacking unpacking{
       job, archives, engine.workspace(), engine.stats().counts, files, memory_bytes / writing_part / tracks};
   feeder.busy_tracks = tracks;

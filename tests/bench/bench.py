@@ -4,13 +4,14 @@ import argparse
 import os
 from pathlib import Path
 
+from archives import archives
 from race import race
 from scale import control, model, scale
 from shares import shares
 from uneven import uneven
 from width import width
 
-PARTS = ("race", "uneven", "shares", "scale", "control", "model", "width")
+PARTS = ("race", "uneven", "shares", "archives", "scale", "control", "model", "width")
 
 
 def main() -> None:
@@ -35,6 +36,8 @@ def main() -> None:
         uneven(args.seed)
     if "shares" in args.parts:
         shares(args.seed)
+    if "archives" in args.parts:
+        archives(args.seed)
     if "scale" in args.parts:
         scale(args.seed, build)
     if "control" in args.parts:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rig import TESTBED, table
 
-COURSES = ("storage", "fabric", "shards", "images", "wide", "straggler", "uncapped")
+COURSES = ("storage", "fabric", "shards", "images", "wide", "straggler", "archive", "uncapped")
 
 
 @dataclass

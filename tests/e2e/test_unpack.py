@@ -22,9 +22,7 @@ MAKERS = {
     "pigz": "tar -I pigz -cf $1 .",
     "gzip in parts, padded": "tar -cf - . | split -b 1000001 --filter gzip >$1; head -c 99 /dev/zero >>$1",
     "zstd": "tar --zstd -cf $1 .",
-    "pzstd": "tar -I 'pzstd -q' -cf $1 .",
     "xz": "tar -I 'xz -0' -cf $1 .",
-    "bsdtar": "bsdtar -czf $1 .",
     "Python": "python3 -m tarfile -c $1 .",
 }
 
@@ -66,9 +64,10 @@ def test_the_result_is_what_tar_gives(tmp_path, tree, solo, maker):
     unpack(solo, archive, "--verify")
 
 
-@pytest.mark.parametrize("command", ["zip -qry - . >$1", "zip -qry0 - . | cat >$1",
-                                     "zip -qry -fz $1.zip .; mv $1.zip $1"])
-def test_zip_keeps_modes_and_links(tmp_path, tree, cluster, command):
+@pytest.mark.parametrize("command", [
+    "zip -qry - . >$1", "zip -qry - . | cat >$1", "zip -qry -fz $1.zip .; mv $1.zip $1", "bsdtar -czf $1 .",
+    "tar -I 'pzstd -q' -cf $1 ."])
+def test_other_makers_keep_content_modes_and_links(tmp_path, tree, cluster, command):
     archive = make(tree, command, tmp_path / "archive")
     first = unpack(cluster, archive)
     expected = {path: facts[:3] for path, facts in snapshot(tree).items()}

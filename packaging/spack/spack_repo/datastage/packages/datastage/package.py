@@ -18,6 +18,8 @@ class Datastage(MakefilePackage):
     requires("platform=linux")
 
     depends_on("cxx", type="build")
+    depends_on("isa-l")
+    depends_on("libarchive@3.3.3: compression=bz2lib,lzma,zlib,zstd")
     depends_on("nlohmann-json@3:", type="build")
     depends_on("boost+program_options")
     depends_on("fmt@9:")
