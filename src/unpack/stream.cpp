@@ -22,6 +22,10 @@ constexpr std::uint64_t waiting_part = 4;
 constexpr std::uint64_t writing_part = 8;
 constexpr std::uint64_t least_memory_per_track = 16_MiB;
 
+/// With this much asked for ahead, a node's reads never pause. More would only have the kernel clear more
+/// pages.
+constexpr std::uint64_t useful_waiting_bytes_per_node = 24_MiB;
+
 /// The blocks that may wait in a track are asked for in this many sections.
 constexpr std::uint64_t sections_ahead = 4;
 
@@ -216,8 +220,10 @@ void stream_archives(Engine& engine, Exchange& exchange, Archives& archives, std
   Job& job = engine.job();
   const std::uint64_t memory_bytes = engine.options().memory_bytes;
   const std::size_t tracks = count_tracks(job, memory_bytes, due.size());
-  const std::uint64_t section_blocks = std::clamp<std::uint64_t>(
-      memory_bytes / waiting_part / tracks / sections_ahead / block_bytes, 1, longest_extent_blocks);
+  const std::uint64_t waiting_bytes =
+      std::min(memory_bytes / waiting_part / tracks, useful_waiting_bytes_per_node * exchange.comm->size());
+  const std::uint64_t section_blocks =
+      std::clamp<std::uint64_t>(waiting_bytes / sections_ahead / block_bytes, 1, longest_extent_blocks);
 
   Share& share = archives.new_share();
   const auto io = std::make_shared<TrackIo>(engine, share);
