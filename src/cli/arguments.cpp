@@ -186,6 +186,15 @@ std::optional<std::string> Arguments::standard_answer() const {
   return std::nullopt;
 }
 
+std::vector<std::string> Arguments::long_forms() const {
+  std::vector<std::string> forms;
+  for (const GivenOption& given : given_) {
+    const bool is_flag = declared(given.name).value.empty();
+    forms.push_back(fmt::format("--{}{}{}", given.name, is_flag ? "" : "=", given.value));
+  }
+  return forms;
+}
+
 std::string_view Arguments::last_of(std::initializer_list<std::string_view> names) const {
   std::vector<std::string_view> wanted;
   for (const std::string_view name : names) wanted.push_back(declared(name).name);

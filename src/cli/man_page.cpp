@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "datastage/cli/help.hpp"
+#include "datastage/cli/manuals.hpp"
 
 namespace datastage {
 namespace {
@@ -31,6 +32,18 @@ std::string roff_option(const Option& option) {
   return fmt::format(".TP\n{}\n{}\n", names, roff(option.help));
 }
 
+std::string roff_manual_items(const Manual& manual) {
+  std::string page = ".SH FILES\n";
+  for (const Manual::Item& file : manual.files)
+    page += fmt::format(".TP\n\\fI{}\\fR\n{}\n", roff(file.literal), roff(file.text));
+  page += ".SH EXAMPLES\n";
+  for (const Manual::Item& example : manual.examples) {
+    page +=
+        fmt::format(".PP\n{}\n.PP\n.RS 4\n.nf\n{}\n.fi\n.RE\n", roff(example.text), roff(example.literal));
+  }
+  return page;
+}
+
 }  // namespace
 
 std::string man_page(const Program& program) {
@@ -38,12 +51,14 @@ std::string man_page(const Program& program) {
   std::string page = fmt::format(".TH {} 1 \"\" \"datastage {}\"\n.nh\n.ad l\n", name, DATASTAGE_VERSION);
   page += fmt::format(".SH NAME\n{} \\- {}\n.SH SYNOPSIS\n.nf\n", name, roff(program.summary));
   for (const std::string_view form : program.usage) page += fmt::format("\\fB{}\\fR {}\n", name, roff(form));
-  page += ".fi\n.SH OPTIONS\n";
+  const Manual manual = manual_of(program.name);
+  page += fmt::format(".fi\n.SH DESCRIPTION\n{}\n.SH OPTIONS\n", roff(manual.description));
   for (const Option& option : program.options) page += roff_option(option);
-  return page + fmt::format(
-                    ".SH NOTES\n{}\n.SH SEE ALSO\nThe manual and the Slurm job scripts, which are in "
-                    "\\fIshare/doc/datastage\\fR under the installation prefix.\n",
-                    roff(program.notes));
+  page += fmt::format(".SH NOTES\n{}\n{}", roff(program.notes), roff_manual_items(manual));
+  return page +
+         ".SH SEE ALSO\nThe manual and the Slurm job scripts, which are in \\fIshare/doc/datastage\\fR under "
+         "the "
+         "installation prefix. Start with \\fIREADME.md\\fR.\n";
 }
 
 }  // namespace datastage

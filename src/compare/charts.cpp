@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
-#include "datastage/compare/table.hpp"
+#include "datastage/compare/svg.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -14,52 +13,6 @@ namespace {
 
 std::string svg_name(std::string_view name) { return html_text(escaped(name)); }
 std::string seconds_label(double seconds) { return fmt::format("{:.4g} s", seconds); }
-std::string rate_label(double rate) { return decimal_units(rate, "/s"); }
-
-/// Maps values from 0 to a round number, `most` or above, onto pixels.
-class ChartAxis {
- public:
-  ChartAxis(double most, double first_pixel, double last_pixel) : first_{first_pixel}, last_{last_pixel} {
-    if (most <= 0) most = 1;
-    // The smallest round step of which six reach `most`.
-    const double decade = std::pow(10, std::floor(std::log10(most / 5)));
-    for (const int multiple : {10, 5, 2, 1}) {
-      if (decade * multiple * 6 >= most) step_ = decade * multiple;
-    }
-    steps_ = static_cast<int>(std::ceil(most / step_));
-  }
-
-  [[nodiscard]] double operator()(double value) const {
-    return first_ + value / (step_ * steps_) * (last_ - first_);
-  }
-
-  /// Grid lines and their labels, for an axis that runs along the bottom or up the left.
-  [[nodiscard]] std::string across(double top, double bottom, std::string (*label)(double)) const {
-    return ticks([&](double x, double value) {
-      return fmt::format(R"(<path class="grid" d="M{:.1f} {}V{}"/><text x="{:.1f}" y="{}">{}</text>)", x, top,
-                         bottom, x, bottom + 16, label(value));
-    });
-  }
-  [[nodiscard]] std::string upward(double left, double right, std::string (*label)(double)) const {
-    return ticks([&](double y, double value) {
-      return fmt::format(
-          R"(<path class="grid" d="M{} {:.1f}H{}"/><text class="end" x="{}" y="{:.1f}">{}</text>)", left, y,
-          right, left - 6, y + 4, label(value));
-    });
-  }
-
- private:
-  [[nodiscard]] std::string ticks(const auto& draw) const {
-    std::string svg;
-    for (int tick = 0; tick <= steps_; ++tick) svg += draw((*this)(tick * step_), tick * step_);
-    return svg;
-  }
-
-  double first_;
-  double last_;
-  double step_ = 1;
-  int steps_ = 1;
-};
 
 /// Gives each name a colour as it first appears. The first eight can be told apart by colour-blind readers.
 class ChartLegend {
@@ -86,10 +39,6 @@ class ChartLegend {
   std::vector<std::string> names_;
 };
 
-std::string svg_element(double width, double height, std::string_view content) {
-  return fmt::format("<svg role=\"img\" viewBox=\"0 0 {} {}\">{}</svg>\n", width, height, content);
-}
-
 constexpr double bar_height = 20;
 
 std::string svg_bar(double left, double right, double top, std::string_view colour, std::string_view tip) {
@@ -99,7 +48,7 @@ std::string svg_bar(double left, double right, double top, std::string_view colo
 }
 
 /// A named row for each variant, which `draw(variant, axis, top)` fills.
-std::string bar_rows(const std::vector<Variant>& variants, double most, std::string (*label)(double),
+std::string bar_rows(const std::vector<Variant>& variants, double most, ChartAxis::Label label,
                      const auto& draw) {
   constexpr double width = 1100;
   constexpr double row_height = 30;
@@ -144,19 +93,6 @@ std::string nic_panel(const Measurement& run, RatePoint most, ChartLegend& legen
 }
 
 }  // namespace
-
-std::string html_text(std::string_view text) {
-  std::string html;
-  for (const char letter : text) {
-    switch (letter) {
-      case '&': html += "&amp;"; break;
-      case '<': html += "&lt;"; break;
-      case '>': html += "&gt;"; break;
-      default: html += letter;
-    }
-  }
-  return html;
-}
 
 std::string rate_chart(const std::vector<Variant>& variants) {
   double most = 0;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "datastage/compare/runner.hpp"
-#include "datastage/compare/table.hpp"
+#include "datastage/sys/figures.hpp"
 #include "datastage/sys/text.hpp"
 
 namespace datastage {
@@ -77,9 +77,6 @@ std::string experiment_subject(const Experiment& experiment, const std::vector<V
   const auto measured = std::ranges::find_if(variants, &Variant::has_figures);
   if (measured == variants.end()) return what;
   const Measurement& run = measured->runs.front();
-  const auto counted = [](std::uint64_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-  };
   return fmt::format("{}: {} to {}, {} of each variant", what, format_size(run.bytes),
                      counted(run.nodes, "node"), counted(measured->runs.size(), "run"));
 }
@@ -114,6 +111,7 @@ ExperimentResult run_experiment(const Experiment& experiment, const std::string&
   }
   if (interruption() != 0) result.status = 128 + interruption();
   result.comparison.subject = experiment_subject(experiment, variants);
+  result.comparison.findings = findings_about(variants);
   result.comparison.verdict = judge(variants);
   return result;
 }

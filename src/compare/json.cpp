@@ -14,6 +14,8 @@ nlohmann::json measurement_json(const Measurement& run) {
                      {"cpu_seconds", run.cpu_seconds},
                      {"phases", nlohmann::json::array()},
                      {"nics", nlohmann::json::array()}};
+  if (run.report)
+    out.update({{"bottleneck", run.report->bottleneck}, {"slowest_node", run.report->slowest_node}});
   for (const Phase& phase : run.phases) {
     out["phases"].push_back({{"name", phase.name}, {"seconds", phase.seconds}});
   }
@@ -43,6 +45,7 @@ nlohmann::json variant_json(const Comparison& comparison, const Variant& variant
 
 std::string comparison_json(const Comparison& comparison) {
   nlohmann::json out{{"format", "datastage-comparison"}, {"version", 1}, {"subject", comparison.subject}};
+  out["findings"] = comparison.findings;
   if (const auto& verdict = comparison.verdict) {
     out["verdict"] = {{"choice", verdict->choice}, {"text", verdict->text}};
   }

@@ -48,7 +48,8 @@ Measurement measurement_of(const Report& report) {
                   .bytes = report.moved_bytes,
                   .seconds = report.seconds,
                   .cpu_seconds = report.cpu_seconds / std::max(report.node_count, 1),
-                  .phases = report.phases};
+                  .phases = report.phases,
+                  .report = std::make_shared<Report>(report)};
   for (const NicReport& nic : report.nics) run.nics.push_back(traffic_of_average_node(nic));
   // The transports alone are to be compared, without the time that they take to start.
   if (report.action == "network-only") run.seconds = report.move_seconds().value_or(report.seconds);

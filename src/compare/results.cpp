@@ -6,6 +6,7 @@
 #include <array>
 
 #include "datastage/sys/assert.hpp"
+#include "datastage/sys/text.hpp"
 
 namespace datastage {
 namespace {
@@ -25,6 +26,25 @@ std::pair<double, double> median_bounds(const Variant& variant) {
 const Variant* measured_variant(const std::vector<Variant>& variants, std::string_view name) {
   const auto found = std::ranges::find(variants, name, &Variant::name);
   return found != variants.end() && found->has_figures() ? &*found : nullptr;
+}
+
+std::string variant_in_words(const Variant& variant) {
+  if (variant.per_node) return "a copy by each node for itself (per-node)";
+  if (variant.name == "mpi-unbound") return "MPI without binding to NICs (mpi-unbound)";
+  return escaped(variant.name);
+}
+
+std::string finding_about(const Variant& first, const Variant& other) {
+  const double ratio = first.median_rate() / other.median_rate();
+  const bool do_runs_overlap =
+      first.rates().front() <= other.rates().back() && other.rates().front() <= first.rates().back();
+  const Variant& faster = ratio >= 1 ? first : other;
+  const Variant& slower = ratio >= 1 ? other : first;
+  const double lead = std::max(ratio, 1 / ratio);
+  if (1 / lead > good_enough_ratio)
+    return fmt::format("Found: {} is about as fast as {}.", variant_in_words(first), variant_in_words(other));
+  return fmt::format("Found: {} is {:.1f} times as fast as {}{}.", variant_in_words(faster), lead,
+                     variant_in_words(slower), do_runs_overlap ? ", but their runs overlap" : "");
 }
 
 }  // namespace
@@ -61,11 +81,25 @@ double Comparison::ratio(const Variant& variant) const {
   return first > 0 ? variant.median_rate() / first : 0;
 }
 
+std::vector<std::string> findings_about(const std::vector<Variant>& variants) {
+  std::vector<std::string> findings;
+  const Variant* first = nullptr;
+  for (const Variant& variant : variants) {
+    if (!variant.has_figures() || variant.median_rate() <= 0) continue;
+    if (first == nullptr) {
+      first = &variant;
+    } else {
+      findings.push_back(finding_about(*first, variant));
+    }
+  }
+  return findings;
+}
+
 Verdict judge(const std::vector<Variant>& variants) {
   const Variant* mpi = measured_variant(variants, "mpi");
   const Variant* nccl = measured_variant(variants, "nccl");
-  if (mpi == nullptr) return {"none", "none, because mpi was not measured."};
-  if (nccl == nullptr) return {"none", "none, because nccl was not measured."};
+  if (mpi == nullptr) return {"none", "none on MPI against NCCL, because mpi was not measured."};
+  if (nccl == nullptr) return {"none", "none on MPI against NCCL, because nccl was not measured."};
   if (mpi->runs.front().nodes < 2) return {"none", "none, because one node uses no network."};
   if (nccl->median_rate() <= 0) return {"none", "none, because there were no bytes to move."};
 

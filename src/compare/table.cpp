@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
+#include "datastage/report/wording.hpp"
+#include "datastage/sys/figures.hpp"
 #include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -18,17 +18,15 @@ std::string bytes_per_nic(const Measurement& run) {
   return cells.empty() ? "unavailable" : format_list(cells, ", ");
 }
 
-}  // namespace
-
-std::string decimal_units(double bytes, std::string_view per) {
-  constexpr std::array units{"B", "kB", "MB", "GB", "TB", "PB"};
-  std::size_t unit = 0;
-  while (bytes >= 999.5 && unit + 1 < units.size()) {
-    bytes /= 1000;
-    ++unit;
-  }
-  return fmt::format("{:.3g} {}{}", bytes, units[unit], per);
+std::string bottleneck_line(const Variant& variant) {
+  if (!variant.has_figures() || !variant.typical_run().report) return "";
+  const Report& report = *variant.typical_run().report;
+  std::string line = fmt::format("{}: {}", variant.name, bottleneck_text(report));
+  if (!report.slow_nodes.empty()) line += ' ' + slow_node_text(report.slow_nodes.front());
+  return escaped(line) + '\n';
 }
+
+}  // namespace
 
 std::vector<std::vector<std::string>> table_cells(const Comparison& comparison) {
   std::vector<std::vector<std::string>> rows{
@@ -48,7 +46,9 @@ std::vector<std::vector<std::string>> table_cells(const Comparison& comparison) 
 }
 
 std::string table_text(const Comparison& comparison) {
-  const std::string text = comparison.subject + "\n\n" + format_table(table_cells(comparison));
+  std::string text = comparison.subject + "\n\n" + format_table(table_cells(comparison)) + '\n';
+  for (const Variant& variant : comparison.variants) text += bottleneck_line(variant);
+  if (!comparison.findings.empty()) text += '\n' + format_list(comparison.findings, "\n") + '\n';
   return comparison.verdict ? fmt::format("{}\nVerdict: {}\n", text, comparison.verdict->text) : text;
 }
 

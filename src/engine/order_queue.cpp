@@ -63,6 +63,7 @@ void OrderQueue::finish(const SlotPointer& slot) {
   if (slot->read_error && !slot->work.list->is_optional()) errors_.emplace(id, *slot->read_error);
   if (is_from_source(slot) && !slot->has_failed && !slot->is_withdrawn) {
     source_.add(slot->chunk.payload_bytes);
+    stats_.source_blocks += slot->chunk.digest_count;
     read_seconds_ = since(slot->taken).count();
   }
   if (slot->has_failed || slot->is_withdrawn) {

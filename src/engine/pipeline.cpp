@@ -2,8 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "datastage/sys/pack.hpp"
-#include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
 namespace {
@@ -13,11 +14,13 @@ constexpr Seconds rates_interval{0.2};
 constexpr Seconds stream_interval{0.005};
 /// A read that is younger than this cannot be late.
 constexpr double least_overdue_seconds = 0.5;
+/// The longest pause of a Backoff, and the time that the kernel takes to wake a thread.
+constexpr Seconds longest_poll_pause{0.0015};
 
 }  // namespace
 
-Pipeline::Pipeline(Job& job, Exchange& exchange, const Settings& settings, Waits& waits)
-    : job_{job}, exchange_{exchange}, settings_{settings}, waits_{waits} {
+Pipeline::Pipeline(Job& job, Exchange& exchange, const Settings& settings, PipelineStats& stats)
+    : job_{job}, exchange_{exchange}, settings_{settings}, stats_{stats} {
   if (exchange.comm->is_root()) scheduler_.emplace(exchange.sizing, settings.nodes_with_source);
 }
 
@@ -29,14 +32,14 @@ void Pipeline::add(Work work) {
 
 void Pipeline::close() {
   if (scheduler_) scheduler_->close();
+  account_for_time();
+  since_poll_.emplace();
 }
 
 Driver::State Pipeline::poll() {
-  const auto now = Clock::now();
-  waits_.*transfers_.obstacle() += Seconds{now - polled_}.count();
-  polled_ = now;
-
+  account_for_time();
   const PollEffort effort;
+  if (since_poll_) since_poll_ = effort;
   const std::size_t rounds_finished = transfers_.poll();
   orders_.collect();
   send_receipts();
@@ -62,6 +65,18 @@ Driver::State Pipeline::poll() {
 Progress Pipeline::progress() const {
   if (!job_.cluster().is_on_first_node()) return {};
   return {transfers_.done_bytes(), total_bytes_};
+}
+
+void Pipeline::account_for_time() {
+  const auto now = Clock::now();
+  const Seconds interval = now - std::exchange(polled_, now);
+  stats_.waits.*transfers_.obstacle(!stream_.has_ended()) += interval.count();
+  if (!since_poll_) return;
+  stats_.watched_seconds += interval.count();
+  // What the thread has neither used nor slept, it has waited for a CPU.
+  if (interval <= longest_poll_pause) return;
+  const Seconds off_cpu = interval - longest_poll_pause - since_poll_->cpu_time();
+  stats_.off_cpu_seconds += std::max(0.0, off_cpu.count());
 }
 
 void Pipeline::send_receipts() {

@@ -28,7 +28,7 @@ bool Roster::recover_from(const Outcome& outcome) {
   };
   const auto drop = [&](const NodeFault& fault) {
     if (is_active(fault.node)) warnings_.push_back({fault.node, "drops out: " + fault.text});
-    note_bad(fault.node);
+    note_bad(fault.node, fault.text);
   };
   std::ranges::for_each(with(Blame::bad_node), drop);
   if (!outcome.is_confined || spare_nodes() < 0) return false;
@@ -58,7 +58,11 @@ void Roster::note_only_source(NodeId origin) {
   for (NodeId node; node.index() < nodes_.size(); ++node) nodes_[node.index()].has_source = node == origin;
 }
 
-void Roster::note_bad(NodeId node) { nodes_.at(node.index()).is_bad = true; }
+void Roster::note_bad(NodeId node, std::string why) {
+  Node& bad = nodes_.at(node.index());
+  if (!bad.is_bad) bad.why_bad = std::move(why);
+  bad.is_bad = true;
+}
 
 std::vector<NodeId> Roster::active_nodes() const {
   std::vector<NodeId> active;
@@ -86,6 +90,16 @@ std::vector<std::string> Roster::hosts_where(bool is_bad) const {
 std::vector<std::string> Roster::good_hosts() const { return hosts_where(false); }
 
 std::vector<std::string> Roster::bad_hosts() const { return hosts_where(true); }
+
+std::vector<FailedHost> Roster::failed_hosts(const Outcome& outcome) const {
+  std::vector<FailedHost> failed;
+  for (std::size_t node = 0; node < nodes_.size(); ++node) {
+    if (nodes_[node].is_bad) failed.push_back({hosts_[node], nodes_[node].why_bad});
+  }
+  if (outcome.silent_host && std::ranges::count(failed, *outcome.silent_host, &FailedHost::host) == 0)
+    failed.push_back({*outcome.silent_host, "one of its ranks has died or stopped"});
+  return failed;
+}
 
 std::string Roster::take_warnings() {
   HostLines lines{10, "datastage: warning: more such trouble on "};

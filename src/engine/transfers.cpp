@@ -10,11 +10,13 @@ constexpr std::uint64_t least_transit_bytes = 2_MiB;
 
 }  // namespace
 
-Transfers::Transfers(Job& job, const Exchange& exchange, SlotPool& pool, OrderQueue& orders)
+Transfers::Transfers(Job& job, const Exchange& exchange, SlotPool& pool, OrderQueue& orders,
+                     PipelineStats& stats)
     : job_{job},
       exchange_{exchange},
       pool_{pool},
       orders_{orders},
+      stats_{stats},
       transport_position_{exchange.transport->poll()},
       relay_position_{exchange.relay ? exchange.relay->poll() : 0} {}
 
@@ -51,6 +53,7 @@ std::size_t Transfers::poll() {
     for (const SlotPointer& slot : round.slots) {
       const bool is_own_copy = slot->order.is_forwarded && slot->order.reader == exchange_.node();
       if (round.is_needed && !is_own_copy) start_writing(job_, slot);
+      if (!is_local(round)) stats_.network_bytes += slot->chunk.payload_bytes;
       being_written_.push_back(slot);
     }
   }
@@ -67,10 +70,15 @@ std::size_t Transfers::poll() {
   return finished_for_all;
 }
 
-double Waits::*Transfers::obstacle() const {
+double Waits::*Transfers::obstacle(bool more_may_come) const {
   if (!announced_.empty()) return is_link_full() ? &Waits::transfer : &Waits::write;
-  if (orders_.is_reading()) return orders_.ready().empty() ? &Waits::read : &Waits::transfer;
-  return in_transit_.empty() && !being_written_.empty() ? &Waits::write : &Waits::transfer;
+  const bool is_reading_held_back = orders_.has_waiting_orders() && !orders_.is_reading();
+  const bool has_nothing_to_send = orders_.ready().empty();
+  if (is_reading_held_back && has_nothing_to_send && !being_written_.empty()) return &Waits::write;
+  if (orders_.is_reading() && has_nothing_to_send) return &Waits::read;
+  if (!in_transit_.empty()) return &Waits::transfer;
+  // The link is idle, so the next round waits for the read of some node.
+  return more_may_come || being_written_.empty() ? &Waits::read : &Waits::write;
 }
 
 bool Transfers::is_link_full() const {
@@ -116,7 +124,8 @@ std::vector<Transfers::Round> Transfers::take_finished() {
 }
 
 void Transfers::free_written_slots() {
-  disk_.advance(!being_written_.empty());
+  disk_.advance(
+      std::ranges::any_of(being_written_, [](const auto& slot) { return slot->has_begun_writing; }));
   std::vector<SlotPointer> unfinished;
   for (SlotPointer& slot : being_written_) {
     if (slot->unfinished_writes > 0) {
@@ -125,7 +134,7 @@ void Transfers::free_written_slots() {
     }
     pool_.give_back(*slot);
     done_bytes_ += slot->chunk.payload_bytes;
-    disk_.add(slot->chunk.payload_bytes);
+    if (slot->has_begun_writing) disk_.add(slot->chunk.payload_bytes);
   }
   being_written_ = std::move(unfinished);
 }

@@ -56,7 +56,9 @@ void Job::guard(const std::function<void()>& body) {
 void Job::step(const std::function<void()>& work) {
   StepDriver driver;
   workers_.stepper.submit([this, &work, &driver] {
+    const auto start = Clock::now();
     failure().capture(work);
+    clock().note_own_work(since(start));
     driver.is_done = true;  // From here on, the driver may be gone.
     wake();
   });

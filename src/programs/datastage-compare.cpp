@@ -37,7 +37,7 @@ int draw_reports(const Arguments& arguments) {
                                    .runs = {run}});
   }
   fmt::print("{}", table_text(comparison));
-  save_result(output_prefix(arguments, paths.front()) + ".html", comparison_page(comparison));
+  save_result(output_prefix(arguments, paths.front()) + ".html", reports_page(comparison));
   return 0;
 }
 

@@ -57,12 +57,11 @@ void NodeLists::end() {
 // If the ranks can no longer talk, whichever has found the silent one writes, since that may be rank 0.
 void NodeLists::before_exit(const Outcome& outcome, bool together) {
   if (!has_begun_ || !outcome.has_failed()) return;
-  std::vector<std::string> bad = engine_.roster().bad_hosts();
+  std::vector<std::string> bad;
+  for (const FailedHost& failed : engine_.roster().failed_hosts(outcome)) bad.push_back(failed.host);
   const bool is_writer =
       outcome.silent_host || (engine_.everyone().world.is_root() && (together || !bad.empty()));
   if (!is_writer) return;
-  if (outcome.silent_host && std::ranges::count(bad, *outcome.silent_host) == 0)
-    bad.push_back(*outcome.silent_host);
   try {
     save_hosts(engine_.options().bad_nodes, bad);
     save_hosts(engine_.options().good_nodes, {});

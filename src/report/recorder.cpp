@@ -1,9 +1,12 @@
 #include "datastage/report/recorder.hpp"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+
+#include "datastage/report/wording.hpp"
 #include "datastage/sys/environment.hpp"
 
 namespace datastage {
@@ -11,6 +14,35 @@ namespace {
 
 double seconds_in(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+}
+
+/// How fast this CPU is when nothing interrupts it, in bytes a second.
+double best_hash_rate() {
+  const std::string bytes(64_KiB, 'x');
+  Seconds best{1};
+  for (int attempt = 0; attempt < 32; ++attempt) {
+    const auto start = Clock::now();
+    (void)digest_of(bytes);
+    best = std::clamp(since(start), Seconds{1e-9}, best);
+  }
+  return static_cast<double>(bytes.size()) / best.count();
+}
+
+std::string date_before(Seconds elapsed) {
+  const auto then = std::chrono::system_clock::now() - std::chrono::round<std::chrono::milliseconds>(elapsed);
+  return fmt::format("{:%FT%TZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(then)));
+}
+
+std::optional<std::string> scheduler_job_id() {
+  for (const char* variable : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"}) {
+    if (const auto id = environment(variable)) return escaped(*id);
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> each_escaped(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = escaped(text);
+  return texts;
 }
 
 NicReport nic_report(PortHistory history) {
@@ -43,6 +75,15 @@ void refuse_to_overwrite_other_file(const std::string& path, const Status& statu
 }
 
 }  // namespace
+
+Recorder::Recorder(Engine& engine, std::vector<std::string> typed_options)
+    : engine_{engine},
+      options_{engine.options()},
+      binding_{engine.binding()},
+      stats_{engine.stats()},
+      typed_options_{each_escaped(std::move(typed_options))},
+      date_{date_before(engine.job().clock().elapsed())},
+      job_id_{scheduler_job_id()} {}
 
 void Recorder::begin() {
   const Cluster& cluster = engine_.everyone();
@@ -90,6 +131,8 @@ NodeReport Recorder::own_report() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   const FileCount own = engine_.roster().is_active(engine_.everyone().node) ? stats_.own_files : FileCount{};
+  const Seconds publishing = engine_.job().clock().own_work_in(PhaseId::publish);
+  const Vitals vitals = vitals_of(stats_.pipeline, publishing.count(), best_hash_rate());
   NodeReport node{
       .host = escaped(node_name()),
       .cpu_seconds = seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
@@ -98,7 +141,9 @@ NodeReport Recorder::own_report() {
       .written_bytes = stats_.counts.written,
       .share_files = own.files,
       .share_bytes = own.bytes,
-      .waits = stats_.waits,
+      .waits = stats_.pipeline.waits,
+      .rates = vitals.rates,
+      .strain = vitals,
       .ranks = {{binding_.nics, format_ids(binding_.cpus), binding_.locality.numa,
                  std::string{name_of(binding_.distance)}, binding_.settings, binding_.kept, binding_.notes}}};
   if (!sampler_) return node;
@@ -117,6 +162,11 @@ std::vector<NodeReport> Recorder::gather() {
 
 Report Recorder::draft() const {
   return {.action = std::string{name_of(options_.action)},
+          .sources = each_escaped(options_.source.operands),
+          .destination = escaped(options_.destination),
+          .options = typed_options_,
+          .date = date_,
+          .job_id = job_id_,
           .backend = stats_.backend,
           .node_count = engine_.everyone().nodes(),
           .lanes = engine_.everyone().lanes,
@@ -133,6 +183,8 @@ Report Recorder::conclude(const Outcome& outcome, bool together) {
   if (engine_.everyone().world.rank() != 0) return report;
   report.exit = static_cast<int>(outcome.status);
   report.error = outcome.message;
+  report.failed_hosts = engine_.roster().failed_hosts(outcome);
+  for (FailedHost& failed : report.failed_hosts) failed.host = escaped(failed.host);
   report.complete = together;
   add_nodes(report, std::move(nodes));
   return report;

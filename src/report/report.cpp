@@ -1,10 +1,9 @@
 #include "datastage/report/report.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
+#include "datastage/report/wording.hpp"
 #include "datastage/sys/assert.hpp"
 #include "datastage/sys/host_groups.hpp"
 #include "datastage/sys/text.hpp"
@@ -13,7 +12,6 @@ namespace datastage {
 namespace {
 
 constexpr std::size_t most_nodes_with_samples = 64;
-constexpr std::string_view move_phase_name = "move";
 
 /// Nodes sample at different moments. Between two samples, the rate is taken to be even.
 std::uint64_t bytes_at(double time, const std::vector<double>& times,
@@ -64,26 +62,23 @@ std::vector<BindingReport> group_bindings(const std::vector<NodeReport>& nodes) 
   return bindings;
 }
 
-std::string bottleneck_of(const std::vector<Phase>& phases, const Waits& waits) {
-  if (phases.empty()) return "";
-  std::string longest = std::ranges::max_element(phases, {}, &Phase::seconds)->name;
-  if (longest != move_phase_name) return longest;
-  if (waits.transfer >= std::max(waits.read, waits.write)) return "transfer";
-  return waits.read > waits.write ? "read" : "write";
-}
-
-/// The rate is what one node received in `seconds`.
-std::string nic_line(const NicReport& nic, double seconds) {
-  if (!nic.tx_bytes || !nic.rx_bytes) return fmt::format("NIC {} unavailable\n", nic.name);
-  const double rate = static_cast<double>(*nic.rx_bytes) / nic.nodes / seconds;
-  return fmt::format("NIC {} tx_bytes={} rx_bytes={} nodes={} GB/s={:.3f}\n", nic.name, *nic.tx_bytes,
-                     *nic.rx_bytes, nic.nodes, rate / 1e9);
+void diagnose(Report& report) {
+  std::set<std::string> failed;
+  for (const FailedHost& host : report.failed_hosts) failed.insert(host.host);
+  std::vector<HostVitals> nodes;
+  for (const NodeReport& node : report.nodes) {
+    if (!failed.contains(node.host)) nodes.push_back({node.host, {node.strain, node.rates}, node.waits});
+  }
+  report.slow_nodes = find_slow_nodes(nodes);
+  if (!report.slow_nodes.empty()) report.slowest_node = report.slow_nodes.front().host;
+  report.bottleneck = find_bottleneck(report.phases, nodes, report.slow_nodes);
+  report.advice = advice_for(report);
 }
 
 }  // namespace
 
 std::optional<double> Report::move_seconds() const {
-  const auto move = std::ranges::find(phases, move_phase_name, &Phase::name);
+  const auto move = std::ranges::find(phases, name_of(PhaseId::move), &Phase::name);
   if (move == phases.end()) return std::nullopt;
   return move->seconds;
 }
@@ -92,7 +87,9 @@ NodeReport merge_ranks(const std::vector<NodeReport>& ranks) {
   ensure(!ranks.empty(), "a node's report has a rank");
   NodeReport node{.host = ranks.front().host, .nics = ranks.front().nics};
   const auto lanes = static_cast<double>(ranks.size());
+  std::vector<Vitals> vitals;
   for (const NodeReport& rank : ranks) {
+    vitals.push_back({rank.strain, rank.rates});
     node.cpu_seconds += rank.cpu_seconds;
     node.peak_memory_bytes += rank.peak_memory_bytes;
     node.source_bytes += rank.source_bytes;
@@ -104,6 +101,9 @@ NodeReport merge_ranks(const std::vector<NodeReport>& ranks) {
     node.waits.write += rank.waits.write / lanes;
     node.ranks.insert(node.ranks.end(), rank.ranks.begin(), rank.ranks.end());
   }
+  const Vitals merged = merge_vitals(vitals);
+  node.rates = merged.rates;
+  node.strain = merged;
   return node;
 }
 
@@ -113,35 +113,12 @@ void add_nodes(Report& report, std::vector<NodeReport> nodes) {
   for (const NodeReport& node : report.nodes) report.cpu_seconds += node.cpu_seconds;
   report.bindings = group_bindings(report.nodes);
   report.nics = sum_nics(report.nodes);
-  const NodeReport& slowest = *std::ranges::max_element(
-      report.nodes, {}, [](const NodeReport& node) { return node.waits.read + node.waits.write; });
-  report.slowest_node = slowest.host;
-  report.bottleneck = bottleneck_of(report.phases, slowest.waits);
+  diagnose(report);
   if (report.nodes.size() <= most_nodes_with_samples) return;
   for (NodeReport& node : report.nodes) {
-    if (&node == &slowest) continue;
+    if (node.host == report.slowest_node) continue;
     for (NicReport& nic : node.nics) nic.samples = {};
   }
-}
-
-std::string summary_text(const Report& report) {
-  std::set<std::string> bound;
-  std::set<std::string> kept;
-  for (const BindingReport& binding : report.bindings) {
-    for (const RankReport& rank : binding.ranks) {
-      bound.insert(rank.nics.begin(), rank.nics.end());
-      kept.insert(rank.kept.begin(), rank.kept.end());
-    }
-  }
-  const double seconds = report.move_seconds().value_or(report.seconds);
-  std::string text;
-  for (const std::string& setting : kept) text += fmt::format("KEPT {}\n", setting);
-  for (const NicReport& nic : report.nics) {
-    // A NIC that no rank was given is of interest only if it carried a good part of the data.
-    const bool busy = nic.rx_bytes.value_or(0) > report.moved_bytes / 100 * nic.nodes;
-    if (bound.empty() || busy || bound.contains(nic.name)) text += nic_line(nic, seconds);
-  }
-  return text + fmt::format("LIMIT bottleneck={} slowest_node={}\n", report.bottleneck, report.slowest_node);
 }
 
 }  // namespace datastage

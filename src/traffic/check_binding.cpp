@@ -102,9 +102,9 @@ class Prober {
   }
 
   double rate_of(Exchange& link, bool take_part) {
-    Waits waits;
+    PipelineStats stats;
     const Seconds time =
-        carry_traffic(job_, link, take_part && link.sizing.grid.nodes() > 1 ? bytes_ : 0, waits);
+        carry_traffic(job_, link, take_part && link.sizing.grid.nodes() > 1 ? bytes_ : 0, stats);
     return time > Seconds{} ? static_cast<double>(received_over(link)) / time.count() : 0;
   }
 

@@ -1,5 +1,6 @@
 #include "datastage/traffic/traffic.hpp"
 
+#include "datastage/engine/nic_timing.hpp"
 #include "datastage/engine/pipeline.hpp"
 #include "datastage/schedule/lanes.hpp"
 #include "datastage/sys/pack.hpp"
@@ -57,10 +58,10 @@ Share share_of_one_file(std::uint64_t bytes) {
 
 }  // namespace
 
-Seconds carry_traffic(Job& job, Exchange& exchange, std::uint64_t bytes, Waits& waits) {
+Seconds carry_traffic(Job& job, Exchange& exchange, std::uint64_t bytes, PipelineStats& stats) {
   const Share share = share_of_one_file(bytes);
   const Digest seed = digest_of(packed(exchange.transport->poll(), job.cluster().lane));
-  Pipeline pipeline{job, exchange, {.nodes_with_source = exchange.comm->size()}, waits};
+  Pipeline pipeline{job, exchange, {.nodes_with_source = exchange.comm->size()}, stats};
   pipeline.add(
       {std::make_shared<ReadList>(share, Demand{}, exchange.sizing), std::make_shared<GeneratedIo>(seed)});
   pipeline.close();
@@ -80,8 +81,9 @@ void network_only(Engine& engine) {
     exchange.fit(divide_up(lane_bytes, block_bytes));
     exchange.allocate();
     job.clock().enter(PhaseId::move);
-    carry_traffic(job, exchange, lane_bytes, stats.waits);
+    carry_traffic(job, exchange, lane_bytes, stats.pipeline);
     job.clock().enter(PhaseId::close);
+    time_nics(engine, exchange);
     exchange.transport->close();
   });
   stats.moved_bytes = stats.bytes;

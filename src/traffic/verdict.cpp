@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "datastage/sys/figures.hpp"
 #include "datastage/sys/host_lines.hpp"
 #include "datastage/sys/table.hpp"
 #include "datastage/sys/text.hpp"
@@ -24,11 +25,6 @@ NicSet nics_in(std::string_view list) {
 }
 
 std::string gigabytes(double rate) { return fmt::format("{:.3g}", rate / 1e9); }
-
-double upper_median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 /// Identical findings about one lane of many nodes make one line.
 struct RankFindings {

@@ -60,6 +60,7 @@ def test_variants_are_measured_or_skipped_and_leave_nothing(tmp_path, pair, sour
     assert re.search(r"^nccl +skipped: .*cannot use NCCL.*; likewise on n1$", done.stdout, re.M)
     for name in ("per-node", "<b>"):
         assert [(one["nodes"], one["bytes"]) for one in variants[name]["runs"]] == [(2, MIB + 105)]
+    assert re.search(r"^Found: .*per-node", done.stdout, re.M)
     assert [(node / "before").read_text() for node in pair.nodes] == ["\n" * 3] * 2
     assert_scratch_is_as_it_was(pair)
     assert snapshot(source) == before
@@ -146,6 +147,36 @@ def test_any_report_can_be_drawn(tmp_path, source):
     samples["rx_bytes"].pop()
     (tmp_path / "cut.json").write_text(json.dumps(report))
     assert "samples differ in length" in run(COMPARE, "--draw", tmp_path / "cut.json", status=2).stderr
+
+
+def test_page_shows_one_slow_node_among_2048(tmp_path, source):
+    run(DATASTAGE, "--report", tmp_path / "run.json", "-r", source, tmp_path / "copy")
+    report = json.loads((tmp_path / "run.json").read_text())
+    rates = {"storage": None, "nic": 4e10, "disk": None, "cpu": None}
+    report["nodes"] = [{**report["nodes"][0], "host": f"<n{at}>", "rates": rates} for at in range(2048)]
+    report["nodes"][1023]["rates"] = {**rates, "nic": 1e10}
+    report.update(bottleneck="transfer", slow_nodes=[
+        {"host": "<n1023>", "cause": "nic", "slowdown": 4, "rate": 1e10, "typical_rate": 4e10}])
+    (tmp_path / "run.json").write_text(json.dumps(report))
+
+    assert "NIC of <n1023> is 4.0 times slower" in run(COMPARE, "--draw", tmp_path / "run.json").stdout
+    page = (tmp_path / "run.html").read_text()
+    assert re.search(r"</h1>\s*<div[^>]*><p[^>]*>The network set the pace", page)
+    assert page.count('<circle class="node"') == 2048 and "<n1" not in page and "<data>" not in page
+    # In the middle of the panel, and a quarter of the way up.
+    assert re.findall(r'<circle class="slow" cx="(\d+)\.\d" cy="(\d+)', page) == [("299", "115")]
+
+
+def test_reports_of_the_first_release_can_be_drawn(tmp_path, source):
+    run(DATASTAGE, "--report", tmp_path / "run.json", "-r", source, tmp_path / "copy")
+    report = json.loads((tmp_path / "run.json").read_text())
+    for field in "sources destination options date job_id failed_hosts slow_nodes advice".split():
+        del report[field]
+    for field in "share_files share_bytes rates".split():
+        del report["nodes"][0][field]
+    (tmp_path / "run.json").write_text(json.dumps(report))
+    run(COMPARE, "--draw", tmp_path / "run.json")
+    assert "1.05 MB in 2 files to 1 node" in (tmp_path / "run.html").read_text()
 
 
 @pytest.mark.parametrize("args, message", [

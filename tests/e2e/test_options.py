@@ -166,9 +166,9 @@ def test_progress_is_redrawn_on_a_terminal_and_sparse_in_a_log(source):
     _, log, quiet = (process.communicate(timeout=90)[1] for process in runs)
     assert [process.returncode for process in runs] == [0, 0, 0]
 
-    line = rb"datastage: [\d.]+ [KM]iB of 6\.0 MiB \(\d+%\), [\d.]+ GB/s, \d+:\d\d left"
+    line = rb"datastage: [\d.]+ [KM]iB of 6\.0 MiB \(\d+%\)(, [\d.]+ [KM]iB/s, 0:\d\d left)?"
     assert re.fullmatch(rb"(\r\x1b\[K%s){3,}\r\x1b\[K" % line, os.read(terminal, MIB))
-    assert re.fullmatch(rb"(%s\n){1,3}" % line, log)
+    assert re.fullmatch(rb"(%s\n){1,3}" % line, log) and b" left" in log
     assert quiet == b""
 
 

@@ -40,6 +40,16 @@ TEST_CASE("the comparison gives no verdict that its runs do not support") {
   CHECK(verdict_on({1000, 1000, 1000}, {1000, 1000, 1000}, 1) == "none");
 }
 
+TEST_CASE("the comparison says what it has found without NCCL") {
+  std::vector variants{variant_with_rates("mpi", {2600, 2500, 2700}), variant_with_rates("nccl", {}),
+                       variant_with_rates("slow", {1000, 1000, 1000}), variant_with_rates("same", {2500}),
+                       variant_with_rates("noisy", {2000, 5200, 9000})};
+  CHECK(findings_about(variants) ==
+        std::vector<std::string>{"Found: mpi is 2.6 times as fast as slow.",
+                                 "Found: mpi is about as fast as same.",
+                                 "Found: noisy is 2.0 times as fast as mpi, but their runs overlap."});
+}
+
 TEST_CASE("the comparison's table gives medians and spreads and ratios") {
   Comparison comparison{.variants = {{.name = "nccl", .state = VariantState::skipped, .reason = "no GPU"},
                                      variant_with_rates("a", {4000, 1000, 2000}),

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "datastage/report/report.hpp"
+#include "datastage/report/wording.hpp"
 #include "datastage/sys/text.hpp"
 #include "datastage/traffic/verdict.hpp"
 
@@ -97,6 +97,8 @@ TEST_CASE("a report on 2,000 nodes adds up their NICs, finds the slowest and sta
   for (int at = 0; at < 2000; ++at) {
     nodes[at] = {.host = fmt::format("n{}", at),
                  .waits = {1, at == 77 ? 1. : 8., at == 77 ? 7. : 0.},
+                 .rates = {.disk = at == 77 ? 1e8 : 1e9},
+                 .strain = {.seconds = 9, .disk_seconds = at == 77 ? 7. : 0.},
                  .ranks = {{.nics = {"p0"}}}};
     const Samples samples{{0, at == 0 ? 1. : 2., 4}, {0, 400, 800}, {0, 400, 800}};
     for (int nic = 0; nic < 8; ++nic) {

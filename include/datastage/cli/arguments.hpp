@@ -42,6 +42,8 @@ class Arguments {
   /// The text that --help, --version, --man-page or --bash-completion asked for, if one did.
   [[nodiscard]] const std::optional<std::string>& answer() const { return answer_; }
 
+  /// The options that were given, in order, each as "--name" or "--name=value".
+  [[nodiscard]] std::vector<std::string> long_forms() const;
   [[nodiscard]] bool has(std::string_view name) const { return text(name).has_value(); }
   /// Which of these options came last, or "".
   [[nodiscard]] std::string_view last_of(std::initializer_list<std::string_view> names) const;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "datastage/compare/results.hpp"
@@ -9,9 +8,6 @@
 // Fragments of HTML with inline SVG, which page.cpp styles. Each variant passed must have a run.
 
 namespace datastage {
-
-/// Printable text as the content of an element.
-[[nodiscard]] std::string html_text(std::string_view text);
 
 /// A bar for each variant's median rate, and a dot for each run.
 [[nodiscard]] std::string rate_chart(const std::vector<Variant>& variants);

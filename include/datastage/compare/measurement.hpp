@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,7 @@ struct Measurement {
   double cpu_seconds = 0;  ///< Of the average node.
   std::vector<Phase> phases;
   std::vector<NicTraffic> nics;
+  std::shared_ptr<const Report> report;
 
   [[nodiscard]] double rate() const { return seconds > 0 ? static_cast<double>(bytes) / seconds : 0; }
 };

@@ -42,9 +42,13 @@ struct Verdict {
 /// Whether the variant "mpi" comes within 10% of the variant "nccl".
 [[nodiscard]] Verdict judge(const std::vector<Variant>& variants);
 
+/// A printable sentence for each measured variant but the first, on how the two compare.
+[[nodiscard]] std::vector<std::string> findings_about(const std::vector<Variant>& variants);
+
 struct Comparison {
   std::string subject;  ///< What was run, in a line of printable text.
   std::vector<Variant> variants;
+  std::vector<std::string> findings;
   std::optional<Verdict> verdict;
 
   /// The median rate of `variant` over that of the first variant with figures.

@@ -7,14 +7,11 @@
 
 namespace datastage {
 
-/// "1.25 GB/s", in powers of 1000 as networks are rated.
-[[nodiscard]] std::string decimal_units(double bytes, std::string_view per = "");
-
 /// The headings, then a row of printable cells for each variant. One without figures has just two cells:
 /// its name and the reason.
 [[nodiscard]] std::vector<std::vector<std::string>> table_cells(const Comparison& comparison);
 
-/// The subject, the table and the verdict, for a terminal.
+/// The subject, the table, the bottlenecks, the findings and the verdict, for a terminal.
 [[nodiscard]] std::string table_text(const Comparison& comparison);
 
 }  // namespace datastage

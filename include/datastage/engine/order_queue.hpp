@@ -19,8 +19,8 @@ class OrderQueue {
   };
 
   /// If `may_fail`, other nodes can take over what this one cannot read.
-  OrderQueue(Job& job, Exchange& exchange, SlotPool& pool, bool may_fail)
-      : job_{job}, exchange_{exchange}, pool_{pool}, may_fail_{may_fail} {}
+  OrderQueue(Job& job, Exchange& exchange, SlotPool& pool, PipelineStats& stats, bool may_fail)
+      : job_{job}, exchange_{exchange}, pool_{pool}, stats_{stats}, may_fail_{may_fail} {}
   OrderQueue(const OrderQueue&) = delete;
   ~OrderQueue();
 
@@ -40,7 +40,8 @@ class OrderQueue {
   void release(std::uint64_t order) { ready_.erase(order); }
   [[nodiscard]] const std::map<std::uint64_t, SlotPointer>& ready() const { return ready_; }
 
-  [[nodiscard]] bool is_reading() const { return !reading_.empty() || !waiting_.empty(); }
+  [[nodiscard]] bool is_reading() const { return !reading_.empty(); }
+  [[nodiscard]] bool has_waiting_orders() const { return !waiting_.empty(); }
   /// Fills in what concerns the source.
   void describe(NodeRates& rates) const;
   /// Why other nodes have had to read for this one, if they have.
@@ -56,12 +57,13 @@ class OrderQueue {
   Job& job_;
   Exchange& exchange_;
   SlotPool& pool_;
+  PipelineStats& stats_;
   const bool may_fail_;
   std::deque<std::pair<Order, Work>> waiting_;
   std::vector<SlotPointer> reading_;
   std::map<std::uint64_t, SlotPointer> ready_;  ///< By order.
   std::map<std::uint64_t, Error> errors_;       ///< Likewise.
-  RateMeter source_;
+  RateMeter source_{stats_.source};
   double read_seconds_ = 0;
   bool has_read_any_ = false;
   const Clock::time_point started_ = Clock::now();

@@ -7,6 +7,7 @@
 #include "datastage/engine/transfers.hpp"
 #include "datastage/schedule/scheduler.hpp"
 #include "datastage/schedule/slow_nodes.hpp"
+#include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
 
@@ -22,7 +23,7 @@ class Pipeline final : public Driver {
     double part_per_node = 1;   ///< Of the bytes, what one node receives and writes.
   };
 
-  Pipeline(Job& job, Exchange& exchange, const Settings& settings, Waits& waits);
+  Pipeline(Job& job, Exchange& exchange, const Settings& settings, PipelineStats& stats);
 
   /// All nodes add the same lists in the same order. The pipeline may be polled in between.
   void add(Work work);
@@ -42,6 +43,7 @@ class Pipeline final : public Driver {
   [[nodiscard]] Seconds duration() const { return polled_ - started_; }
 
  private:
+  void account_for_time();
   void send_receipts();
   void schedule(std::size_t rounds_finished);
   void follow_batches();
@@ -53,7 +55,7 @@ class Pipeline final : public Driver {
   Job& job_;
   Exchange& exchange_;
   const Settings settings_;
-  Waits& waits_;
+  PipelineStats& stats_;
   std::deque<Work> works_;
   std::uint32_t retired_lists_ = 0;
   std::uint64_t total_bytes_ = 0;
@@ -61,8 +63,8 @@ class Pipeline final : public Driver {
   Stream stream_{*exchange_.comm};
   LinkProbe link_probe_{*exchange_.comm};
   SlotPool pool_{exchange_};
-  OrderQueue orders_{job_, exchange_, pool_, settings_.nodes_with_source > 1};
-  Transfers transfers_{job_, exchange_, pool_, orders_};
+  OrderQueue orders_{job_, exchange_, pool_, stats_, settings_.nodes_with_source > 1};
+  Transfers transfers_{job_, exchange_, pool_, orders_, stats_};
   // On the first node:
   std::optional<Scheduler> scheduler_;
   SlowNodes slow_nodes_{settings_.spare_nodes, settings_.part_per_node};
@@ -71,6 +73,7 @@ class Pipeline final : public Driver {
   Clock::time_point polled_ = started_;
   Clock::time_point stream_polled_ = started_;
   Clock::time_point rates_sent_ = started_;
+  std::optional<PollEffort> since_poll_;  ///< From close() on, when the main thread does nothing else.
 };
 
 }  // namespace datastage

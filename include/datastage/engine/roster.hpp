@@ -16,6 +16,11 @@ struct MinNodes {
   [[nodiscard]] int of(int nodes) const;
 };
 
+struct FailedHost {
+  std::string host;
+  std::string reason;
+};
+
 /// Which of a job's nodes take part, and which of those can read the source. It is the same on every rank,
 /// and pure.
 class Roster {
@@ -28,7 +33,7 @@ class Roster {
   [[nodiscard]] bool recover_from(const Outcome& outcome);
   void note_without_source(NodeId node, const std::string& why);
   void note_only_source(NodeId origin);
-  void note_bad(NodeId node);
+  void note_bad(NodeId node, std::string why = "its copy differs from the source");
 
   /// The nodes that take part, those that can read the source first.
   [[nodiscard]] std::vector<NodeId> active_nodes() const;
@@ -40,6 +45,8 @@ class Roster {
 
   [[nodiscard]] std::vector<std::string> good_hosts() const;
   [[nodiscard]] std::vector<std::string> bad_hosts() const;
+  /// The bad hosts, and any that has stopped answering and so has brought about this outcome.
+  [[nodiscard]] std::vector<FailedHost> failed_hosts(const Outcome& outcome) const;
   /// Lines about the changes since the last call.
   [[nodiscard]] std::string take_warnings();
 
@@ -47,6 +54,7 @@ class Roster {
   struct Node {
     bool is_bad = false;
     bool has_source = true;
+    std::string why_bad;
   };
   struct Warning {
     NodeId node;

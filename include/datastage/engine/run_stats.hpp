@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "datastage/model/timing.hpp"
+#include "datastage/engine/pipeline_stats.hpp"
 #include "datastage/rules/leftovers.hpp"
 
 namespace datastage {
@@ -27,7 +27,7 @@ struct RunStats {
   // This rank's:
   FileCount own_files;  ///< Of its lane, those that its node is to hold.
   ByteCounts counts;
-  Waits waits;
+  PipelineStats pipeline;
 };
 
 }  // namespace datastage

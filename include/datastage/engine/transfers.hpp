@@ -3,7 +3,6 @@
 #include <deque>
 
 #include "datastage/engine/order_queue.hpp"
-#include "datastage/model/timing.hpp"
 
 namespace datastage {
 
@@ -11,7 +10,7 @@ namespace datastage {
 /// announced them, and has what arrives written. For the main thread.
 class Transfers {
  public:
-  Transfers(Job& job, const Exchange& exchange, SlotPool& pool, OrderQueue& orders);
+  Transfers(Job& job, const Exchange& exchange, SlotPool& pool, OrderQueue& orders, PipelineStats& stats);
 
   void add(const Shipment& shipment, const Work& work);
   /// Returns how many rounds that go to all nodes have finished meanwhile.
@@ -29,8 +28,8 @@ class Transfers {
   [[nodiscard]] bool is_idle() const {
     return announced_.empty() && in_transit_.empty() && being_written_.empty();
   }
-  /// The member of Waits for what holds up the next round.
-  [[nodiscard]] double Waits::*obstacle() const;
+  /// The member of Waits for what holds up the next round, if `more_may_come`, or else the end.
+  [[nodiscard]] double Waits::*obstacle(bool more_may_come) const;
   [[nodiscard]] std::span<const SlotPointer> being_written() const { return being_written_; }
   /// Of the lane's chunks, which have been written here or have passed this node by.
   [[nodiscard]] std::uint64_t done_bytes() const { return done_bytes_; }
@@ -61,6 +60,7 @@ class Transfers {
   const Exchange& exchange_;
   SlotPool& pool_;
   OrderQueue& orders_;
+  PipelineStats& stats_;
   bool is_held_ = false;
   Round forming_;
   std::deque<Round> announced_;
@@ -72,7 +72,7 @@ class Transfers {
   std::uint64_t transport_position_;
   std::uint64_t relay_position_;
   std::uint64_t done_bytes_ = 0;
-  RateMeter disk_;
+  RateMeter disk_{stats_.disk};
 };
 
 }  // namespace datastage

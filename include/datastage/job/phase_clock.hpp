@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -13,14 +14,18 @@ class PhaseClock {
  public:
   void enter(PhaseId phase);
   [[nodiscard]] PhaseId current() const;
-  /// The current one included.
+  /// The current one included. One that was entered several times appears once, with the sum.
   [[nodiscard]] std::vector<Phase> phases() const;
+  /// This rank has spent that long on its own part of a step, as against waiting for other ranks.
+  void note_own_work(Seconds time);
+  [[nodiscard]] Seconds own_work_in(PhaseId phase) const;
   [[nodiscard]] Seconds elapsed() const { return since(start_); }
 
  private:
   const Clock::time_point start_ = Clock::now();
   mutable std::mutex mutex_;
   std::vector<Phase> finished_;
+  std::map<PhaseId, Seconds> own_work_;
   PhaseId current_ = PhaseId::start;
   Clock::time_point entered_ = start_;
 };

@@ -8,8 +8,8 @@ namespace datastage {
 /// Watches one run, for the summary and for --report. The engine must outlive it.
 class Recorder {
  public:
-  explicit Recorder(Engine& engine)
-      : engine_{engine}, options_{engine.options()}, binding_{engine.binding()}, stats_{engine.stats()} {}
+  /// `typed_options` are those of the command line.
+  Recorder(Engine& engine, std::vector<std::string> typed_options);
 
   /// Collective over the world. Ends the job if the report cannot be written.
   void begin();
@@ -31,6 +31,9 @@ class Recorder {
   const Options& options_;
   const Binding& binding_;
   const RunStats& stats_;
+  const std::vector<std::string> typed_options_;
+  const std::string date_;
+  const std::optional<std::string> job_id_;
   std::optional<Sampler> sampler_;  ///< On each node's leader.
   bool wants_report_ = false;
   bool wants_summary_ = false;

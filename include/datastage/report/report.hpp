@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "datastage/counters/sampler.hpp"
-#include "datastage/model/timing.hpp"
+#include "datastage/engine/roster.hpp"
+#include "datastage/report/diagnosis.hpp"
 
 // The record of a run. docs/report.md describes each field, under the same name.
 
@@ -43,6 +44,8 @@ struct NodeReport {
   std::uint64_t share_files = 0;
   std::uint64_t share_bytes = 0;
   Waits waits;
+  PartRates rates;
+  Strain strain;  ///< The file has only what follows from it.
   std::vector<NicReport> nics;
   std::vector<RankReport> ranks;  ///< The file has them under `bindings`, once for all nodes that are alike.
 };
@@ -56,9 +59,15 @@ struct Report {
   std::string format = "datastage-report";
   int version = 1;
   std::string action;
+  std::vector<std::string> sources;
+  std::string destination;
+  std::vector<std::string> options;
+  std::string date;
+  std::optional<std::string> job_id;
   std::string backend;
   std::optional<int> exit;
   std::string error;
+  std::vector<FailedHost> failed_hosts;
   bool complete = false;
   int node_count = 0;
   int lanes = 0;
@@ -70,6 +79,8 @@ struct Report {
   std::vector<Phase> phases;
   std::string bottleneck;
   std::string slowest_node;
+  std::vector<SlowNode> slow_nodes;
+  std::string advice;
   std::vector<NicReport> nics;
   std::vector<BindingReport> bindings;
   std::vector<NodeReport> nodes;
@@ -81,11 +92,8 @@ struct Report {
 /// One node's report, from those of its ranks. The first is the leader's, which has the NICs.
 [[nodiscard]] NodeReport merge_ranks(const std::vector<NodeReport>& ranks);
 
-/// Fills in all that follows from the nodes' reports and from `report.phases`.
+/// Fills in all that follows from the nodes' reports and from the rest of `report`.
 void add_nodes(Report& report, std::vector<NodeReport> nodes);
-
-/// Bytes and rate per NIC, the bottleneck and the user's own settings, as lines for a terminal.
-[[nodiscard]] std::string summary_text(const Report& report);
 
 [[nodiscard]] std::string report_json(const Report& report);
 /// Reads a file that holds a report_json(). Throws Error with Exit::usage.

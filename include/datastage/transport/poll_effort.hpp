@@ -12,6 +12,7 @@ class PollEffort {
   [[nodiscard]] bool moved_data() const { return thread_time() - start_ > std::chrono::microseconds{60}; }
   /// Likewise, for a single call into MPI that closely follows another.
   [[nodiscard]] bool did_anything() const { return thread_time() - start_ > std::chrono::microseconds{8}; }
+  [[nodiscard]] std::chrono::nanoseconds cpu_time() const { return thread_time() - start_; }
 
  private:
   [[nodiscard]] static std::chrono::nanoseconds thread_time() {
