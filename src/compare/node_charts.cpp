@@ -98,7 +98,7 @@ class NodePanel {
       const double room = letter_width * static_cast<double>(slow.host.size() + 1);
       if (std::ranges::any_of(named_at, [&](double other) { return std::abs(other - x) < room; })) continue;
       named_at.push_back(x);
-      names += label("slow", x, y(slow.rate) - 10, slow.host);
+      names += label("slow", x, y(slow.rate) - 14, slow.host);
     }
     return rings + names;
   }

@@ -141,7 +141,11 @@ std::string run_charts(const std::vector<Variant>& drawn, bool are_medians) {
   const std::string_view run = are_medians ? "the median run" : "the run";
   return html_section("Throughput of each NIC",
                       fmt::format("Bytes received in {}, on the average node.", run), nic_charts(drawn)) +
-         html_section("Time of each phase", fmt::format("In {}.", run), phase_chart(drawn));
+         html_section("Time of each phase",
+                      fmt::format("In {}, walk lists the source, survey checks what the nodes have, move "
+                                  "copies the data, and publish puts it in place.",
+                                  run),
+                      phase_chart(drawn));
 }
 
 std::string html_page(std::string_view title, std::string_view body) {

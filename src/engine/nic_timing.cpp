@@ -5,13 +5,14 @@
 #include <cmath>
 
 #include "datastage/sys/pack.hpp"
+#include "datastage/transport/poll_effort.hpp"
 
 namespace datastage {
 namespace {
 
 constexpr double least_timed_run_seconds = 1;
 /// A test message takes about this long at the rate of the run, within the bounds below.
-constexpr double test_message_seconds = 0.01;
+constexpr double test_message_seconds = 0.02;
 constexpr std::uint64_t least_test_bytes = 1_MiB;
 constexpr std::uint64_t most_test_bytes = 32_MiB;
 /// The run has moved at least this many times the bytes of a test message.
@@ -40,11 +41,12 @@ class RingPass final : public Driver {
 
   State poll() override {
     if (!exchange_.relay) return State::done;
+    const PollEffort effort;
     const std::uint64_t halves = exchange_.relay->poll() - finished_before_;
     if (halves >= 1 && first_half_ == Seconds{}) first_half_ = since(started_);
     if (halves >= 2 && both_halves_ == Seconds{}) both_halves_ = since(started_);
     if (halves == 4) return State::done;
-    return exchange_.spins ? State::busy : State::waiting;
+    return exchange_.spins || effort.moved_data() ? State::busy : State::waiting;
   }
 
   bool drain() override {
@@ -95,8 +97,7 @@ bool is_worth_timing(Engine& engine, const Exchange& exchange) {
 
 /// Collective over the world. The same in all lanes, so that their rates can be compared.
 std::uint64_t test_bytes(Comm& world, const Exchange& exchange, const PipelineStats& stats) {
-  const double run_rate = static_cast<double>(stats.network_bytes) / std::max(stats.seconds(), 1.0);
-  const auto own_bytes = static_cast<std::uint64_t>(run_rate * test_message_seconds);
+  const auto own_bytes = static_cast<std::uint64_t>(stats.network_rate() * test_message_seconds);
   const std::uint64_t wanted =
       std::clamp(world.reduced(own_bytes, Reduce::max), least_test_bytes, most_test_bytes);
   const std::uint64_t room = world.reduced(exchange.relay ? exchange.pool.size() / 2 : wanted, Reduce::min);
@@ -158,14 +159,17 @@ void time_nics(Engine& engine, Exchange& exchange) {
   Comm& world = engine.job().cluster().world;
   PipelineStats& stats = engine.stats().pipeline;
   NicTimer timer{engine.job(), exchange, test_bytes(world, exchange, stats)};
+  // A NIC is at least as fast as the data that it has carried, whatever has held up a short test.
+  const double nodes = exchange.comm->size();
+  const double proven_rate = stats.network_rate() * (nodes - 1) / nodes;
   const auto is_any_in_doubt = [&](double most_slowdown) {
     const double slowdown = timer.slowdown_of(stats.nic_rate);
     return world.any(slowdown > suspicious_slowdown && slowdown < most_slowdown && stats.may_nic_limit());
   };
-  stats.nic_rate = timer.time_one_way();
+  stats.nic_rate = std::max(timer.time_one_way(), proven_rate);
   if (!is_any_in_doubt(HUGE_VAL)) return;
-  stats.nic_rate = timer.time_both_ways();
-  if (is_any_in_doubt(certain_slowdown)) stats.nic_rate = timer.time_both_ways();
+  stats.nic_rate = std::max(timer.time_both_ways(), proven_rate);
+  if (is_any_in_doubt(certain_slowdown)) stats.nic_rate = std::max(timer.time_both_ways(), proven_rate);
 }
 
 }  // namespace datastage

@@ -19,13 +19,16 @@ constexpr std::array<NodePart, 4> all_node_parts{{
      "See whether that node's disk is failing, nearly full or in use by others. With spare nodes, "
      "--min-nodes goes on without it."},
     {"storage", "storage client", &PartRates::storage, "",
-     "The other nodes have taken over most of its reads. Have that node's mount of the shared storage checked."},
+     "The other nodes have taken over most of its reads. Have that node's mount of the shared storage "
+     "checked."},
 }};
 
 /// A part stands out if the typical one is this many times as fast.
 constexpr double least_slowdown = 1.6;
-/// The time that a thread waits for a CPU varies more from node to node than the rate of a device does.
+/// The time that a thread waits for a CPU varies more from node to node than the rate of a device does. This
+/// is for a cluster in which the typical node never waits.
 constexpr double least_cpu_slowdown = 2;
+constexpr double least_cpu_share = 0.2;
 constexpr double most_slowdown_shown = 999;
 /// A part matters if it has kept its node waiting for this long, and for this share of the time.
 constexpr double least_waiting_seconds = 0.5;
@@ -71,6 +74,8 @@ class PeerComparison {
     usual_block_rate_ = typical(nodes, [](const HostVitals& node) {
       return node.vitals.rates.storage ? std::optional{node.vitals.source_block_rate} : std::nullopt;
     });
+    const double off_cpu = typical(nodes, [](const HostVitals& node) { return node.vitals.off_cpu_seconds; });
+    if (off_cpu > 0) usual_cpu_share_ = std::max(1 - off_cpu / seconds_, least_cpu_share);
   }
 
   [[nodiscard]] std::optional<SlowNode> judge(const HostVitals& node) const {
@@ -83,7 +88,7 @@ class PeerComparison {
     const bool has_slow_client = lags(&PartRates::storage, least_slowdown) &&
                                  vitals.source_block_rate * least_slowdown <= usual_block_rate_ &&
                                  has_mattered(vitals.source_seconds, seconds_);
-    const bool has_slow_cpu = lags(&PartRates::cpu, least_cpu_slowdown) &&
+    const bool has_slow_cpu = lags(&PartRates::cpu, least_cpu_slowdown / usual_cpu_share_) &&
                               (has_slow_disk || has_mattered(vitals.off_cpu_seconds, seconds_));
     const std::array is_slow{has_slow_cpu, has_slow_nic, has_slow_disk, has_slow_client};
     for (std::size_t at = 0; at < is_slow.size(); ++at) {
@@ -105,6 +110,7 @@ class PeerComparison {
   double seconds_;
   PartRates usual_;
   double usual_block_rate_ = 0;
+  double usual_cpu_share_ = 1;  ///< Of the time, that in which the typical node could get a CPU.
 };
 
 bool holds_others_up(const SlowNode& node) { return !find_node_part(node.cause)->bottleneck.empty(); }
@@ -115,10 +121,8 @@ std::string_view limit_of_moving(const std::vector<HostVitals>& nodes, const std
   // The nodes whose disks keep up wait for the others, and take that for the network or the source.
   double write = 0;
   for (const HostVitals& node : nodes) write = std::max(write, node.waits.write);
-  const std::string_view limit = write > moving_seconds(nodes) / 2 || write > std::max(read, transfer)
-                                     ? "write"
-                                 : read > transfer ? "read"
-                                                   : "transfer";
+  std::string_view limit = read > transfer ? "read" : "transfer";
+  if (write > moving_seconds(nodes) / 2 || write > std::max(read, transfer)) limit = "write";
   const bool is_held_up = !slow.empty() && holds_others_up(slow.front()) && limit != "read";
   return is_held_up ? find_node_part(slow.front().cause)->bottleneck : limit;
 }
@@ -186,8 +190,12 @@ std::vector<SlowNode> find_slow_nodes(const std::vector<HostVitals>& nodes) {
 std::string find_bottleneck(const std::vector<Phase>& phases, const std::vector<HostVitals>& nodes,
                             const std::vector<SlowNode>& slow_nodes) {
   if (phases.empty()) return "";
-  const std::string& longest = std::ranges::max_element(phases, {}, &Phase::seconds)->name;
-  return longest == name_of(PhaseId::move) ? std::string{limit_of_moving(nodes, slow_nodes)} : longest;
+  const Phase& longest = *std::ranges::max_element(phases, {}, &Phase::seconds);
+  const std::string_view limit = limit_of_moving(nodes, slow_nodes);
+  // Small files move during the walk. Unless they had to wait for it, it is they that have held it up.
+  const bool has_moving_slowed_walk = longest.name == name_of(PhaseId::walk) &&
+                                      moving_seconds(nodes) > longest.seconds / 2 && limit != "read";
+  return longest.name == name_of(PhaseId::move) || has_moving_slowed_walk ? std::string{limit} : longest.name;
 }
 
 }  // namespace datastage

@@ -28,7 +28,6 @@ constexpr auto bottleneck_words = std::to_array<BottleneckWords>({
      "Start one rank for each NIC, and run datastage --check-binding to see that each uses its own."},
     {"write", "Checking and writing the copies set the pace.",
      "Give the job all CPUs of its nodes, or stage to a faster disk."},
-    {"cpu", "A node that was short of CPU time set the pace.", ""},
     {"start", "Starting the job took longest.", ""},
     {"lock", "Waiting for another run on the same destination took longest.",
      "Let one run stage the data before the others start, or give each its own destination."},
@@ -96,6 +95,12 @@ std::string diagnosis_lines(const Report& report) {
 }  // namespace
 
 std::string bottleneck_text(const Report& report) {
+  if (!report.slow_nodes.empty()) {
+    const SlowNode& slowest = report.slow_nodes.front();
+    const NodePart* const part = find_node_part(slowest.cause);
+    if (part != nullptr && part->bottleneck == report.bottleneck)
+      return fmt::format("The {} of {} set the pace.", part->noun, slowest.host);
+  }
   const std::string_view text = words_for(report.bottleneck).text;
   return text.empty() ? fmt::format("The phase {} took longest.", quote(report.bottleneck))
                       : std::string{text};

@@ -161,7 +161,7 @@ def test_page_shows_one_slow_node_among_2048(tmp_path, source):
 
     assert "NIC of <n1023> is 4.0 times slower" in run(COMPARE, "--draw", tmp_path / "run.json").stdout
     page = (tmp_path / "run.html").read_text()
-    assert re.search(r"</h1>\s*<div[^>]*><p[^>]*>The network set the pace", page)
+    assert re.search(r"</h1>\s*<div[^>]*><p[^>]*>The NIC of &lt;n1023&gt; set the pace", page)
     assert page.count('<circle class="node"') == 2048 and "<n1" not in page and "<data>" not in page
     # In the middle of the panel, and a quarter of the way up.
     assert re.findall(r'<circle class="slow" cx="(\d+)\.\d" cy="(\d+)', page) == [("299", "115")]

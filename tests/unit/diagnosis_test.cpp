@@ -15,7 +15,7 @@ std::vector<HostVitals> busy_nodes(int count) {
   const auto rate = [&] { return std::uniform_real_distribution{0.8e9, 1.2e9}(dice); };
   std::vector<HostVitals> nodes;
   for (int at = 0; at < count; ++at) {
-    const Strain strain{4000, 10, 10, 10, 10, true};
+    const Strain strain{4000, 10, 10, 10, 0, true};
     nodes.push_back({"n" + std::to_string(at), {strain, {rate(), rate(), rate(), rate()}}, {.transfer = 10}});
   }
   return nodes;
@@ -32,6 +32,7 @@ TEST_CASE("diagnosis: each slow part is found among 2,048 nodes, and none among 
   for (const NodePart& part : node_parts()) {
     std::vector<HostVitals> nodes = busy_nodes(2048);
     nodes[700].vitals.rates.*part.rate = 2.5e8;
+    nodes[700].vitals.off_cpu_seconds = 7;
     nodes[700].vitals.source_block_rate = 1000;
     CHECK(slow_hosts_among(nodes) == "n700:" + std::string{part.cause} + ' ');
     CHECK(find_slow_nodes(nodes).at(0).slowdown == doctest::Approx(4).epsilon(0.02));
@@ -45,6 +46,15 @@ TEST_CASE("diagnosis: a slow part that has not mattered is not named") {
   CHECK(slow_hosts_among(nodes).empty());
 }
 
+TEST_CASE("diagnosis: where all nodes are short of CPU time, it takes more to stand out") {
+  std::vector<HostVitals> nodes = busy_nodes(4);
+  for (HostVitals& node : nodes) node.vitals.off_cpu_seconds = 5;
+  nodes[1].vitals.rates.cpu = 3.5e8;
+  CHECK(slow_hosts_among(nodes).empty());
+  nodes[1].vitals.rates.cpu = 1e8;
+  CHECK(slow_hosts_among(nodes) == "n1:cpu ");
+}
+
 TEST_CASE("diagnosis: the cause is named and not its effects, and whoever holds the run up comes first") {
   std::vector<HostVitals> nodes = busy_nodes(8);
   nodes[1].vitals.rates.storage = nodes[1].vitals.source_block_rate = 0;
@@ -52,6 +62,8 @@ TEST_CASE("diagnosis: the cause is named and not its effects, and whoever holds 
   nodes[3].vitals.rates.disk = 1e8;
   CHECK(slow_hosts_among(nodes) == "n3:disk n2:cpu n1:storage ");
   CHECK(find_bottleneck({{"walk", 1}, {"move", 10}}, nodes, find_slow_nodes(nodes)) == "write");
+  CHECK(find_bottleneck({{"walk", 9}, {"move", 1}}, nodes, {}) == "transfer");
+  CHECK(find_bottleneck({{"walk", 90}, {"move", 1}}, nodes, {}) == "walk");
   CHECK(find_bottleneck({{"lock", 20}, {"move", 10}}, nodes, find_slow_nodes(nodes)) == "lock");
 }
 

@@ -24,11 +24,14 @@ struct PipelineStats {
   double off_cpu_seconds = 0;       ///< and how much of that time it had to wait for a CPU.
 
   [[nodiscard]] double seconds() const { return waits.read + waits.transfer + waits.write; }
+  [[nodiscard]] double network_rate() const {
+    return seconds() > 0 ? static_cast<double>(network_bytes) / seconds() : 0;
+  }
 
   /// Whether the NIC is slow enough to explain the rate of the run. A short test overrates a slow one.
   [[nodiscard]] bool may_nic_limit() const {
     constexpr double most_overrating = 3;
-    return nic_rate > 0 && nic_rate * seconds() < most_overrating * static_cast<double>(network_bytes);
+    return nic_rate > 0 && nic_rate < most_overrating * network_rate();
   }
 };
 
