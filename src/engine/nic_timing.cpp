@@ -17,8 +17,8 @@ constexpr std::uint64_t least_test_bytes = 1_MiB;
 constexpr std::uint64_t most_test_bytes = 32_MiB;
 /// The run has moved at least this many times the bytes of a test message.
 constexpr std::uint64_t least_run_to_test_ratio = 4;
-/// A NIC is timed again if it seems this many times slower than the mean of its lane,
-constexpr double suspicious_slowdown = 1.25;
+/// A NIC is timed again if it seems this many times slower than the others of its lane,
+constexpr double suspicious_slowdown = 1.5;
 /// and a third time unless it then is this many times slower.
 constexpr double certain_slowdown = 4;
 
@@ -129,10 +129,11 @@ class NicTimer {
     return std::min(best_sending_, best_receiving_);
   }
 
-  /// How many times the mean of the lane's rates is `rate`.
+  /// The mean rate of the lane's other ranks, over this one's.
   [[nodiscard]] double slowdown_of(double rate) {
     const std::uint64_t sum = lane_.reduced(static_cast<std::uint64_t>(rate), Reduce::sum);
-    return static_cast<double>(sum) / lane_.size() / std::max(rate, 1.0);
+    const double mean_of_others = (static_cast<double>(sum) - rate) / std::max(lane_.size() - 1, 1);
+    return mean_of_others / std::max(rate, 1.0);
   }
 
  private:
