@@ -56,11 +56,13 @@ class LockAttempts {
 void lock_everywhere(Job& job, Workspace& workspace, std::uint64_t run) {
   std::minstd_rand jitter{static_cast<std::uint32_t>(run)};
   LockAttempts attempts{workspace, job.timeout()};
+  const PhaseId interrupted = job.clock().current();
   for (bool is_first = true;; is_first = false) {
     bool is_locked = true;
     step_on_lockers(job, workspace, [&] { is_locked = attempts.try_lock(); });
-    if (job.cluster().world.all(is_locked)) return;
+    if (job.cluster().world.all(is_locked)) return job.clock().enter(interrupted);
     if (is_first) {
+      job.clock().enter(PhaseId::lock);
       job.inform("datastage: waiting for another run that holds the lock on " +
                  quote(workspace.target().shown));
     }

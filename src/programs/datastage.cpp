@@ -92,6 +92,7 @@ Exit act(Engine& engine) {
 /// What a process settles alone, before MPI starts.
 struct Setup {
   Options options;
+  std::vector<std::string> typed_options;
   Binding binding;
   Allowance allowance;
   /// It is held back until the ranks can talk, so that it is reported once and not by each.
@@ -130,7 +131,7 @@ void begin_run(Engine& engine, Recorder& recorder, Setup& setup, bool launched_f
   std::optional<Engine> engine;
   process.prepare(
       [&] { engine.emplace(process.cluster(), process, setup.options, setup.binding, platform); });
-  Recorder recorder{*engine};
+  Recorder recorder{*engine, setup.typed_options};
   NodeLists node_lists{*engine};
   process.before_exit([&](const Outcome& outcome, bool together) {
     node_lists.before_exit(outcome, together);
@@ -167,6 +168,7 @@ int run_datastage(const std::vector<std::string>& argv) {
       print(*answer);
       return 0;
     }
+    setup.typed_options = arguments.long_forms();
     setup.options.report = arguments.text("report");  // A mistake in another option is reported there too.
     setup.options = datastage_options(arguments);
     setup.allowance = adapt_to_limits();

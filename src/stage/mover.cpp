@@ -1,5 +1,6 @@
 #include "datastage/stage/mover.hpp"
 
+#include "datastage/engine/nic_timing.hpp"
 #include "datastage/schedule/lanes.hpp"
 #include "datastage/stage/demand.hpp"
 #include "datastage/stage/file_io.hpp"
@@ -130,7 +131,7 @@ PartialTree* Mover::begin(bool sync_each_file) {
 
 void Mover::start_pipeline() {
   if (exchange_.pool.empty()) exchange_.allocate();
-  pipeline_.emplace(job_, exchange_, engine_.pipeline_settings(exchange_), engine_.stats().waits);
+  pipeline_.emplace(job_, exchange_, engine_.pipeline_settings(exchange_), engine_.stats().pipeline);
 }
 
 void Mover::add(Work work) {
@@ -231,6 +232,8 @@ void Mover::finish(Store& store, Archives* archives) {
     if (!members_) members_.emplace(engine_, exchange_, *archives, *partial_);
     move_members(store);
   }
+  time_nics(engine_, exchange_);
+
   const auto has_arrived = [&](std::uint64_t block) { return store.blocks.has_arrived(block); };
   engine_.stats().moved_bytes = store.blocks.bytes_on_any_node(job_.cluster(), has_arrived);
 }

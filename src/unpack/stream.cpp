@@ -133,7 +133,7 @@ class SectionFeeder final : public Driver {
         io_{std::move(io)},
         sections_{std::move(sections)},
         blocks_ahead_{blocks_ahead},
-        pipeline_{engine.job(), exchange, engine.pipeline_settings(exchange), engine.stats().waits} {
+        pipeline_{engine.job(), exchange, engine.pipeline_settings(exchange), engine.stats().pipeline} {
     for (const Extent& extent : share.extents) total_bytes_ += share.bytes_of(extent).size();
     if (engine.options().from) demand_ = relayed_to_all(exchange.comm->size());
   }

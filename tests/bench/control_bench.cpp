@@ -68,7 +68,7 @@ void run_control_plane(Engine& engine, Workload& workload) {
   exchange.allocate();
   const auto list = std::make_shared<ReadList>(share, Demand{}, exchange.sizing);
   ensure(cluster.lane_comm->is_same_everywhere(list->digest()), "all nodes have the same list of reads");
-  Pipeline pipeline{job, exchange, {.nodes_with_source = cluster.nodes()}, engine.stats().waits};
+  Pipeline pipeline{job, exchange, {.nodes_with_source = cluster.nodes()}, engine.stats().pipeline};
   pipeline.add({list, std::make_shared<NoIo>()});
   pipeline.close();
   job.drive(pipeline);

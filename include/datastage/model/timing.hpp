@@ -7,11 +7,12 @@
 
 namespace datastage {
 
-enum class PhaseId : std::uint8_t { start, walk, survey, move, publish, verify, check, close };
+enum class PhaseId : std::uint8_t { start, lock, walk, survey, move, publish, verify, check, close };
 
 /// As messages and reports give it.
 [[nodiscard]] inline std::string_view name_of(PhaseId phase) {
-  constexpr std::array names{"start", "walk", "survey", "move", "publish", "verify", "check", "close"};
+  constexpr std::array names{"start",   "lock",   "walk",  "survey", "move",
+                             "publish", "verify", "check", "close"};
   return names.at(static_cast<std::size_t>(phase));
 }
 
