@@ -34,7 +34,7 @@ libfabric_settings := MPIEXEC=$(CONDA_MPICH)/bin/mpiexec \
   MPICXX='$(CONDA_MPICH)/bin/mpicxx -cxx=$(CXX) -Wl,-rpath,$(CONDA_MPICH)/lib'
 multi_node_tests := any_layout or exact_names or read_error_on_one or damage_in_transit or warm_nodes_feed
 asan_tests := $(multi_node_tests) or test_unit or test_exact or test_trees or test_links or test_lists \
-  or test_resuming or test_teams or test_from or test_sum or test_daos or test_bindpcie
+  or test_resuming or test_teams or test_unpack or test_from or test_sum or test_daos or test_bindpcie
 tsan_tests := $(multi_node_tests) or test_sum or verify_names or (test_unit and (pool or thread))
 mpich_tests := $(multi_node_tests) or over_tcp or faulty_allgatherv
 libfabric_tests := $(multi_node_tests) or test_libfabric or little_else

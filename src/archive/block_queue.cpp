@@ -36,6 +36,11 @@ std::uint64_t BlockQueue::taken() const {
   return taken_;
 }
 
+bool BlockQueue::has_next() const {
+  const std::lock_guard lock{mutex_};
+  return waiting_.contains(taken_);
+}
+
 void BlockQueue::wait_until_taken(std::uint64_t count) {
   std::unique_lock lock{mutex_};
   changed_.wait(lock, [&] { return is_cancelled_ || taken_ >= count; });

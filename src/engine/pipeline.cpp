@@ -70,7 +70,8 @@ Progress Pipeline::progress() const {
 void Pipeline::account_for_time() {
   const auto now = Clock::now();
   const Seconds interval = now - std::exchange(polled_, now);
-  stats_.waits.*transfers_.obstacle(!stream_.has_ended()) += interval.count();
+  const auto obstacle = is_backed_up_ ? &Waits::write : transfers_.obstacle(!stream_.has_ended());
+  stats_.waits.*obstacle += interval.count();
   if (!since_poll_) return;
   stats_.watched_seconds += interval.count();
   // What the thread has neither used nor slept, it has waited for a CPU.

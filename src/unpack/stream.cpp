@@ -145,6 +145,7 @@ class SectionFeeder final : public Driver {
     while (added_ < sections_.size() && has_room(sections_[added_])) add_next();
     if (added_ == sections_.size()) pipeline_.close();
 
+    pipeline_.set_backed_up(std::ranges::any_of(io_->tracks, &BlockQueue::has_next, &Track::blocks));
     const State state = pipeline_.poll();
     return state == State::done && busy_tracks > 0 ? State::waiting : state;
   }

@@ -26,6 +26,8 @@ class BlockQueue {
   [[nodiscard]] std::span<const std::byte> take();
 
   [[nodiscard]] std::uint64_t taken() const;
+  /// Whether take() would not have to wait.
+  [[nodiscard]] bool has_next() const;
   void wait_until_taken(std::uint64_t count);
 
   /// From now on, the calls that wait throw ThreadPool::Cancelled.

@@ -30,6 +30,9 @@ class Pipeline final : public Driver {
   /// No further list will come.
   void close();
 
+  /// For a ChunkIo that only queues what arrives. While its queue is backed up, time counts as writing.
+  void set_backed_up(bool is_backed_up) { is_backed_up_ = is_backed_up; }
+
   State poll() override;
   [[nodiscard]] Progress progress() const override;
   void keep_work() override;
@@ -58,6 +61,7 @@ class Pipeline final : public Driver {
   PipelineStats& stats_;
   std::deque<Work> works_;
   std::uint32_t retired_lists_ = 0;
+  bool is_backed_up_ = false;
   std::uint64_t total_bytes_ = 0;
 
   Stream stream_{*exchange_.comm};
