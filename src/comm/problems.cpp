@@ -47,6 +47,13 @@ void Problems::combine(Comm& comm) {
   }));
 }
 
+void Problems::combine_first_node(const Cluster& cluster) {
+  const int node = cluster.node.value();
+  const std::uint64_t first = cluster.world.reduced(count_ > 0 ? node : cluster.nodes(), Reduce::min);
+  if (std::cmp_not_equal(first, node)) clear();
+  combine(cluster.world);
+}
+
 std::string Problems::lines(std::string_view prefix) const {
   std::string text;
   for (const std::string& message : first_) text += fmt::format("{}{}\n", prefix, message);

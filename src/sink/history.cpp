@@ -51,6 +51,11 @@ void History::add_records_of_other_tree(const std::string& state, const std::str
   if (error.code() != ENOENT) throw;  // This run does not hold the lock of that tree.
 }
 
+std::optional<std::string> History::Record::translate(std::string_view path) const {
+  const auto rest = below(removed_prefix, path);
+  return rest ? std::optional{added_prefix + std::string{*rest}} : std::nullopt;
+}
+
 bool History::for_each_row(const VisitRow& visit) const {
   bool intact = true;
   for (const Record& record : records_) {
@@ -58,9 +63,7 @@ bool History::for_each_row(const VisitRow& visit) const {
     const bool is_whole =
         read_rows(record.directory, lane_, lanes_, [&](const Row& row, std::string_view path) {
           if (is_own) return visit(row, path);
-          if (const auto rest = below(record.removed_prefix, path)) {
-            visit(row, record.added_prefix + std::string{*rest});
-          }
+          if (const auto own_path = record.translate(path)) visit(row, *own_path);
         });
     if (is_own && !is_whole) intact = false;
   }
@@ -82,10 +85,31 @@ void History::for_each_block(const std::function<void(const BlockDigest&)>& visi
   std::ranges::for_each(records_, read_logs, &Record::directory);
 }
 
+Rewrites History::find_rewrites(const Manifest& entries, TreeCursor published) const {
+  std::map<std::string_view, std::uint32_t> guests;
+  for (std::uint32_t index = entries.owned(); index < entries.size(); ++index)
+    guests.emplace(entries[index].path(), index);
+
+  Rewrites rewrites;
+  for (const Record& record : records_) {
+    read_rewrites(record.directory, [&](const Rewrite& rewrite, std::string_view recorded_path) {
+      const auto path = record.translate(recorded_path);
+      if (!path) return;
+      const auto index = guests.contains(*path) ? guests.at(*path) : entries.find(*path);
+      if (!index) return;
+      const auto status = published.status(*path);
+      if (status && stamp_of(*status).identity == rewrite.identity) rewrites.add(*index, rewrite);
+    });
+  }
+  return rewrites;
+}
+
 std::optional<TreeCursor> History::unfinished_tree_with(std::string_view path) const {
   for (const File& generation : unfinished_) {
-    TreeCursor tree{generation, state_name::tree};
-    if (tree.status(path).value_or(Status{}).kind == Kind::file) return tree;
+    for (const char* name : {originals_name, state_name::tree}) {
+      TreeCursor tree{generation, name};
+      if (tree.status(path).value_or(Status{}).kind == Kind::file) return tree;
+    }
   }
   return std::nullopt;
 }

@@ -134,7 +134,7 @@ void FinalAttributes::finish_other(std::uint32_t index, const Place& place) {
   }
   const Status status = place.status().value_or(Status{});
   is_edited |= !is_stored_form_of(status.mtime, entry.mtime()) ||
-               (entry.kind == Kind::file && status.size != entry.size);
+               (entry.kind == Kind::file && status.size != size_of_copy(entry, store_.final_rewrite(index)));
   found.note_made(status);
   if (is_edited) found.stamp.change = 0;
 }

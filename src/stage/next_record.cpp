@@ -73,15 +73,25 @@ Row NextRecord::row_of(std::uint32_t index) const {
   const bool is_written = found.is_written || (store_.states.is_rebuilt(index) && !is_only_relinked);
   const Operand operand = workload_.dataset.operands.of(entry);
   const bool is_merged = operand.is_merged();
+  const Rewrite* rewrite = store_.final_rewrite(index);
   return {
-      .size = entry.size,
-      .version = entry.version,
-      .content = contents_[first],
+      .size = entry.kind == Kind::file ? size_of_copy(entry, rewrite) : entry.size,
+      .version = version_of_copy(entry, rewrite),
+      .content = rewrite != nullptr ? rewrite->content : contents_[first],
       .origin = workload_.dataset.origin_of(operand),
       .mtime_seconds = entry.mtime_seconds,
       .mtime_nanoseconds = entry.mtime_nanoseconds,
       .kind = entry.kind,
       .flags = static_cast<std::uint8_t>((is_written ? Row::written : 0) | (is_merged ? Row::merged : 0))};
+}
+
+void NextRecord::write_edits(const File& record, const std::function<bool(std::uint32_t)>& belongs) const {
+  std::map<std::string_view, const Rewrite*> by_path;
+  for (std::uint32_t index = 0; index < store_.entries().owned(); ++index) {
+    const Rewrite* rewrite = store_.final_rewrite(index);
+    if (rewrite != nullptr && belongs(index)) by_path.emplace(store_.entries()[index].path(), rewrite);
+  }
+  write_rewrites(record, cluster_.lane.index(), by_path);
 }
 
 void NextRecord::write_pending(const PartialTree& partial) const {
@@ -98,6 +108,7 @@ void NextRecord::write_pending(const PartialTree& partial) const {
     rows.add(row, entry.path());
   }
   rows.close();
+  write_edits(directory, [&](std::uint32_t index) { return is_pending(index); });
 
   BlockWriter blocks{directory, cluster_.lane.index()};
   for (const Extent& extent : store_.share().extents) {
@@ -124,6 +135,7 @@ void NextRecord::write_final(const PartialTree& partial, const History& history,
     if (leftover.row.version.is_evidence()) kept_versions.insert(leftover.row.version.state);
   }
   rows.close();
+  write_edits(directory, [&](std::uint32_t index) { return store_.share().is_wanted(index); });
 
   BlockWriter blocks{directory, cluster_.lane.index()};
   for (const Extent& extent : store_.share().extents) {

@@ -57,8 +57,10 @@ bool find_blocks(Store& store, const Extent& extent, TreeCursor& tree, Held ther
     blocks.set_held(block, there);
     has_found_any = true;
   };
-  for_each_subextent(extent, is_sought,
-                     [&](const Extent& sought) { try_hash_copy(tree, store.share(), sought, compare); });
+  const Rewrite* rewrite = there == Held::published ? store.published_rewrite(extent.entry) : nullptr;
+  for_each_subextent(extent, is_sought, [&](const Extent& sought) {
+    try_hash_copy(tree, store.share(), sought, compare, rewrite);
+  });
   return has_found_any;
 }
 

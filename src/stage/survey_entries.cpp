@@ -25,13 +25,14 @@ void refuse_entry_named_as_state(const Store& store) {
 
 class EntrySurvey {
  public:
-  EntrySurvey(const Dataset& dataset, const History& history, Store& store, Leftovers& leftovers, bool force,
-              bool sees_source)
+  EntrySurvey(const Dataset& dataset, const History& history, Store& store, Leftovers& leftovers,
+              const Options& options, bool sees_source)
       : dataset_{dataset},
         history_{history},
         store_{store},
         leftovers_{leftovers},
-        force_{force},
+        force_{options.force},
+        relocates_{options.relocate},
         sees_source_{sees_source} {
     for (std::uint32_t index = 0; index < entries_.owned(); ++index) {
       if (entries_.first_name(index) != index) further_names_.emplace(entries_.first_name(index), index);
@@ -41,7 +42,7 @@ class EntrySurvey {
   void look_at(std::uint32_t index, TreeCursor& published) {
     if (!store_.share().is_wanted(index)) return;
     const Entry& entry = entries_[index];
-    EntryMatch copy = compare_entry(entries_, index, published);
+    EntryMatch copy = compare_entry(entries_, index, published, store_.published_rewrite(index));
     FoundCopy& found = store_.found[index];
     found.has_parent = published.find(entry.path()).has_value();
     if (copy.mismatch == Mismatch::missing) return;
@@ -84,8 +85,8 @@ class EntrySurvey {
     found.is_written |= row.has(Row::written);
     found.has_recorded_mode |=
         row.mode != Row::unknown_mode && ((row.mode ^ found.mode) & others_rights) == 0;
-    if (found.stamp.is_untouched_since(row.stamp) && entries_[*index].version.proves_equal_to(row.version) &&
-        !force_) {
+    const SourceVersion version = version_of_copy(entries_[*index], store_.published_rewrite(*index));
+    if (found.stamp.is_untouched_since(row.stamp) && version.proves_equal_to(row.version) && !force_) {
       store_.states.mark_proven(*index);
       found.content = row.content;
     }
@@ -114,7 +115,8 @@ class EntrySurvey {
     // file.
     const bool must_part = found.has_foreign_names && (found.is_written || found.needs_retouch());
     const bool cannot_retouch = found.needs_retouch() && !found.is_own && entry.kind != Kind::directory;
-    if (!may_stay || must_part || cannot_retouch) store_.states.mark_rebuilt(index);
+    const bool must_restore = !relocates_ && store_.published_rewrite(index) != nullptr;
+    if (!may_stay || must_part || cannot_retouch || must_restore) store_.states.mark_rebuilt(index);
   }
 
   FileCount recorded;  ///< The files that an earlier run staged, and this one stages too.
@@ -168,6 +170,7 @@ class EntrySurvey {
   Store& store_;
   Leftovers& leftovers_;
   const bool force_;
+  const bool relocates_;
   const bool sees_source_;  ///< As a mounted file system.
   const Manifest& entries_ = store_.entries();
   std::unordered_multimap<std::uint32_t, std::uint32_t> further_names_;  ///< By first name.
@@ -185,8 +188,8 @@ std::pair<Row, std::string_view> unpack_row(std::string_view bytes) {
 void survey_entries(Job& job, const Options& options, const Dataset& dataset, const History& history,
                     Store& store, Leftovers& leftovers) {
   Comm& node_comm = *job.cluster().node_comm;
-  EntrySurvey survey{dataset,   history,       store,
-                     leftovers, options.force, dataset.source->is_mounted() && job.cluster().has_source()};
+  EntrySurvey survey{dataset,   history, store,
+                     leftovers, options, dataset.source->is_mounted() && job.cluster().has_source()};
   // Unless the number of lanes has changed, each finds its own entries in its own part of the record.
   Questions other_rows{node_comm};
   bool intact = true;

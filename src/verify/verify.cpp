@@ -7,7 +7,9 @@
 
 #include "datastage/engine/extras.hpp"
 #include "datastage/engine/striped_files.hpp"
+#include "datastage/relocate/relocation.hpp"
 #include "datastage/sink/compare_copy.hpp"
+#include "datastage/sink/history.hpp"
 #include "datastage/sys/bits.hpp"
 #include "datastage/verify/source_digests.hpp"
 
@@ -24,15 +26,16 @@ std::string_view kind_name(Kind kind) {
   return names.at(static_cast<std::size_t>(kind));
 }
 
-std::string describe(const Entry& entry, const EntryMatch& copy) {
+std::string describe(const Entry& entry, const Rewrite* rewrite, const EntryMatch& copy) {
   switch (copy.mismatch) {
     case Mismatch::none: break;
     case Mismatch::missing: return "is missing";
     case Mismatch::kind:
       return fmt::format("is a {}, not a {}", kind_name(copy.found.kind), kind_name(entry.kind));
     case Mismatch::link_text:
-      return fmt::format("points to {}, not {}", quote(copy.link_text), quote(entry.detail()));
-    case Mismatch::size: return fmt::format("has {} bytes, not {}", copy.found.size, entry.size);
+      return fmt::format("points to {}, not {}", quote(copy.link_text), quote(text_of_copy(entry, rewrite)));
+    case Mismatch::size:
+      return fmt::format("has {} bytes, not {}", copy.found.size, size_of_copy(entry, rewrite));
     case Mismatch::hard_link: return "is no longer a hard link";
     case Mismatch::mtime: return "differs in mtime";
     case Mismatch::mode: return fmt::format("has mode {:04o}, not {:04o}", copy.found.mode, entry.mode);
@@ -51,6 +54,17 @@ class Verifier {
         looks_right_(copy.entries().size()),
         has_wrong_content_(copy.entries().size()) {}
 
+  /// Collective over the world. Learns from the records what --relocate has changed.
+  void find_rewrites(const Dataset& dataset) {
+    const Cluster& cluster = job_.cluster();
+    job_.step([&] {
+      if (!cluster.has_lane() || copy_.workspace().target().is_original) return;
+      const History history(copy_.workspace(), dataset.operands, cluster.lane.index(), cluster.lanes,
+                            History::Partial::of_earlier_run);
+      rewrites_ = history.find_rewrites(copy_.entries(), copy_.workspace().published());
+    });
+  }
+
   /// Collective over the world. `source_digests` is by block.
   void compare(const std::vector<Digest>& source_digests) {
     Comm& node_comm = *job_.cluster().node_comm;
@@ -62,8 +76,23 @@ class Verifier {
     merge_flags_of_striped_files(node_comm, copy_.share(), has_wrong_content_);
     for (std::uint32_t index = 0; index < copy_.entries().owned(); ++index) {
       const bool is_wrong = has_wrong_content_[copy_.entries().first_name(index)] != 0;
-      if (is_wrong && looks_right_[index] != 0)
-        note(differences, copy_.entries()[index].path(), "differs in content");
+      if (is_wrong && looks_right_[index] != 0) note_difference(index, "differs in content");
+    }
+  }
+
+  /// Collective over the world. Checks that the recorded edits are those that relocating calls for. That can
+  /// only be worked out on a node whose copy is right in all else.
+  void compare_edits(const Dataset& dataset) {
+    const bool is_intact = !job_.cluster().node_comm->any(differences.count() > 0);
+    const auto open = [&](std::uint32_t index, TreeCursor& published) {
+      return Original{published.open(copy_.entries()[index].path(), O_RDONLY), rewrites_.find(index)};
+    };
+    const Relocation relocation =
+        find_relocation(job_, options_, dataset, copy_, is_intact ? open : OpenOriginal{});
+    for (std::uint32_t index = 0; is_intact && index < copy_.entries().owned(); ++index) {
+      if (!copy_.share().is_wanted(index)) continue;
+      if (!relocation.is_done(copy_.entries().first_name(index), allowed_rewrite(index)))
+        note(differences, copy_.entries()[index].path(), "is not relocated to where it lies");
     }
   }
 
@@ -83,6 +112,17 @@ class Verifier {
     problems.add(fmt::format("{}: {} {}", escaped(job_.cluster().host()), copy_.shown(path), what));
   }
 
+  /// Without --relocate, the copy is to be exact.
+  [[nodiscard]] const Rewrite* allowed_rewrite(std::uint32_t index) const {
+    return options_.relocate ? rewrites_.find(copy_.entries().first_name(index)) : nullptr;
+  }
+
+  void note_difference(std::uint32_t index, std::string_view what) {
+    const bool is_explained = rewrites_.find(copy_.entries().first_name(index)) != allowed_rewrite(index);
+    note(differences, copy_.entries()[index].path(),
+         is_explained ? "is relocated; verify it with --relocate" : what);
+  }
+
   void note_unreadable(std::string_view path, const Error& error) {
     note(differences, path, fmt::format("is unreadable: {}", error.what()));
   }
@@ -99,12 +139,12 @@ class Verifier {
     if (!copy_.share().is_wanted(index)) return;
     const Entry& entry = copy_.entries()[index];
     try {
-      const EntryMatch match = compare_entry(copy_.entries(), index, published);
+      const EntryMatch match = compare_entry(copy_.entries(), index, published, allowed_rewrite(index));
       const bool is_excused = match.mismatch == Mismatch::mode && may_keep_its_mode(entry, match.found);
       if (match.mismatch == Mismatch::none || is_excused) {
         looks_right_[index] = 1;
       } else {
-        note(differences, entry.path(), describe(entry, match));
+        note_difference(index, describe(entry, allowed_rewrite(index), match));
       }
     } catch (const Error& error) {
       note_unreadable(entry.path(), error);
@@ -113,11 +153,12 @@ class Verifier {
 
   void check_extent(const std::vector<Digest>& source_digests, const Extent& extent, TreeCursor& published) {
     if (looks_right_[extent.entry] == 0) return;
+    const auto compare_block = [&](std::uint64_t block, Digest digest) {
+      job_.threads().check_cancelled();
+      if (digest != source_digests[block]) has_wrong_content_[extent.entry] = 1;
+    };
     try {
-      hash_copy(published, copy_.share(), extent, [&](std::uint64_t block, Digest digest) {
-        job_.threads().check_cancelled();
-        if (digest != source_digests[block]) has_wrong_content_[extent.entry] = 1;
-      });
+      hash_copy(published, copy_.share(), extent, compare_block, allowed_rewrite(extent.entry));
     } catch (const Error& error) {
       note_unreadable(copy_.entries()[extent.entry].path(), error);
     }
@@ -126,6 +167,7 @@ class Verifier {
   Job& job_;
   const Options& options_;
   const LocalCopy& copy_;
+  Rewrites rewrites_;
   // By entry:
   std::vector<std::atomic<std::uint8_t>> looks_right_;  ///< In all but its content.
   std::vector<std::atomic<std::uint8_t>> has_wrong_content_;
@@ -165,7 +207,9 @@ bool verify(Engine& engine) {
     job.clock().enter(PhaseId::verify);
     const LocalCopy copy{job.threads(), workload.workspace, workload.catalog.share};
     Verifier verifier{job, engine.options(), copy};
+    verifier.find_rewrites(workload.dataset);
     verifier.compare(hash_source(engine, workload));
+    if (engine.options().relocate) verifier.compare_edits(workload.dataset);
     verifier.find_extras();
     if (verifier.differences.count() > 0) engine.note_bad_copy();
     is_right = report_findings(job, verifier);

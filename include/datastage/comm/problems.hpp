@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "datastage/comm/comm.hpp"
+#include "datastage/comm/cluster.hpp"
 
 namespace datastage {
 
@@ -19,6 +19,8 @@ class Problems {
   void clear();
   /// Collective over `comm`. Every rank gets the count, and rank 0 the messages, of all ranks.
   void combine(Comm& comm);
+  /// Collective over the world. As combine(), but only the first node that has any messages counts.
+  void combine_first_node(const Cluster& cluster);
 
   [[nodiscard]] std::uint64_t count() const { return count_; }
   [[nodiscard]] std::string first() const { return first_.empty() ? "" : *first_.begin(); }

@@ -22,6 +22,7 @@ class NextRecord {
  private:
   [[nodiscard]] bool is_pending(std::uint32_t index) const;
   [[nodiscard]] Row row_of(std::uint32_t index) const;
+  void write_edits(const File& record, const std::function<bool(std::uint32_t)>& belongs) const;
 
   const Cluster& cluster_;
   const Workload& workload_;
