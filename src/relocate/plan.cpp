@@ -19,6 +19,14 @@ std::string_view prefix_of_program(std::string_view program) {
   return name_of(parent_of(program)) == "bin" ? parent_of(parent_of(program)) : "";
 }
 
+/// How long the last names are that two paths have in common, with their slashes.
+std::size_t common_tail_bytes(std::string_view left, std::string_view right) {
+  const std::size_t size = left.size();
+  for (; !left.empty() && !right.empty() && name_of(left) == name_of(right); right = parent_of(right))
+    left = parent_of(left);
+  return size - left.size();
+}
+
 std::string normal_path(const std::string& path) {
   return std::string{without_final_slashes(std::filesystem::path{path}.lexically_normal().native())};
 }
@@ -124,18 +132,26 @@ void RelocationPlan::learn_aliases() {
   });
 }
 
-// If "/a/.venv" is staged as "/.venv", then "/a" is the old path of the root.
+// If the source's "/lustre/me/venv" was made as "/home/me/venv", then "/home" is taken for another path of
+// "/lustre". In an archive, the root's old path is inferred likewise.
 void RelocationPlan::learn_origins(const Environment& environment) {
   for (const std::string& prefix : environment.old_prefixes) {
     if (is_system_prefix(prefix)) continue;
     add_change(prefix, environment.root);
-    Origin origin{prefix, environment.root};
-    origins_.push_back(origin);
-    while (origin.staged != environment.operand_root && !origin.path.empty() &&
-           name_of(origin.path) == name_of(origin.staged)) {
-      origin = {std::string{parent_of(origin.path)}, std::string{parent_of(origin.staged)}};
+    origins_.push_back({prefix, environment.root});
+    const std::string_view in_operand =
+        std::string_view{environment.root}.substr(environment.operand_root.size());
+    const std::size_t common = common_tail_bytes(prefix, in_operand);
+    origins_.push_back({prefix.substr(0, prefix.size() - common),
+                        environment.root.substr(0, environment.root.size() - common)});
+
+    const std::string& in_source = environment.old_prefixes.front();
+    const std::size_t tail = common_tail_bytes(prefix, in_source);
+    if (prefix == in_source || tail == 0) continue;
+    for (const Origin& operand : tree_.operands) {
+      if (const auto rest = below(in_source.substr(0, in_source.size() - tail), operand.path))
+        origins_.push_back({prefix.substr(0, prefix.size() - tail).append(*rest), operand.staged});
     }
-    origins_.push_back(std::move(origin));
   }
 }
 

@@ -35,11 +35,14 @@ bool is_name_byte(char byte) {
          std::string_view{"._-+"}.find(byte) != std::string::npos;
 }
 
-/// "/env" starts a path in "-L/env" and in "${HOME:-/env}", but not in "/my/env" or "my/env".
-bool starts_path(std::string_view text, std::size_t at) {
-  std::size_t word = at;
+/// "/env" starts a path in "-L/env" and in "${HOME:-/env}", but not in "/bin/env" or "$ROOT/env". A prefix of
+/// several names hardly follows any other word by chance, as in a manual's "\fI/opt/env".
+bool starts_path(std::string_view text, const PrefixMatch& match) {
+  std::size_t word = match.at;
   while (word > 0 && is_name_byte(text[word - 1])) --word;
-  return word == at || text[word] == '-';
+  if (word == match.at || text[word] == '-') return true;
+  const bool continues_path = word > 0 && (text[word - 1] == '/' || text[word - 1] == '$');
+  return !continues_path && !parent_of(match.change->from).empty();
 }
 
 /// In order, and without overlap. In a binary file, any byte may come before a path.
@@ -53,7 +56,7 @@ std::vector<PrefixMatch> find_prefixes(std::string_view text, const std::vector<
       if (hit == nullptr) break;
       const PrefixMatch match{static_cast<std::size_t>(static_cast<const char*>(hit) - text.data()), &change};
       const bool ends_name = match.end() == text.size() || !is_name_byte(text[match.end()]);
-      if (change.is_placeholder || (ends_name && (!is_text || starts_path(text, match.at))))
+      if (change.is_placeholder || (ends_name && (!is_text || starts_path(text, match))))
         found.push_back(match);
       start = match.end();
     }

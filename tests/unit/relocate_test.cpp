@@ -61,6 +61,7 @@ TEST_CASE("a prefix is replaced only where it is a path of its own") {
         "/new:/new/lib -L/new file:///new ${X:-/new} /other/x");
   const std::string others = "/env2 /env.old /usr/bin/env my/env";
   CHECK(with_new_prefixes(others, changes) == others);
+  CHECK(with_new_prefixes("./env/inner $A/env/inner", changes) == "./other $A/env/inner");
   CHECK(with_new_prefixes("x/env2", {{"/env", "/new", true}}) == "x/new2");
 }
 
@@ -150,6 +151,20 @@ TEST_CASE("a compiled file is kept valid if it was, and never becomes valid othe
     const Edits edits = relocate_compiled(damaged, module, changes);
     CHECK(after_edits(after_edits(damaged, edits), inverse_of(edits)) == damaged);
   }
+}
+
+TEST_CASE("a project that is staged too is found under the path by which it was installed") {
+  const auto has = [](std::string_view path) { return path == "/tool/src"; };
+  const RelocationPlan plan{
+      {"/local", {{"/lustre/me/venv", "/venv"}, {"/lustre/me/tool", "/tool"}}, has},
+      {{Environment::Type::venv, "/venv", "/venv", {"/lustre/me/venv"}}},
+      {{Clue::Type::activation, "/venv/bin/activate", "/home/me/venv"},
+       {Clue::Type::import_path, "/venv/lib/site-packages/a.pth", "/home/me/tool/src"},
+       {Clue::Type::import_path, "/venv/lib/site-packages/a.pth", "/home/me/tool/gone"}}};
+  const auto path_file = plan.for_file("/venv/lib/site-packages/a.pth");
+  CHECK(substituted("/home/me/tool/src\n", path_file.value_or(Substitution{})) == "/local/tool/src\n");
+  REQUIRE(plan.warnings().size() == 1);
+  CHECK(plan.warnings()[0].text == "imports from '/home/me/tool/gone', which is not staged with it");
 }
 
 TEST_CASE("a venv finds its base where an archive holds both as they lay") {
