@@ -19,9 +19,8 @@ std::optional<Environment::Type> type_marked_by(const Entry& entry) {
 }
 
 /// The real and the typed path of the directory that holds `marker`, as far as programs can use them.
-std::vector<std::string> prefixes_in_source(const Options& options, const Dataset& dataset,
-                                            const Entry& marker) {
-  if (options.source.unpack || !dataset.source->is_mounted()) return {};
+std::vector<std::string> prefixes_in_source(const Dataset& dataset, const Entry& marker) {
+  if (dataset.holds_archives || !dataset.source->is_mounted()) return {};
   std::vector<std::string> prefixes;
   for (const std::string& path :
        {source_path(dataset.operands, marker), typed_path(dataset.operands, marker)}) {
@@ -60,8 +59,7 @@ bool is_near_operand(const Environment& environment) {
 
 }  // namespace
 
-std::vector<Environment> find_environments(Comm& node_comm, const Options& options, const Dataset& dataset,
-                                           const Manifest& entries) {
+std::vector<Environment> find_environments(Comm& node_comm, const Dataset& dataset, const Manifest& entries) {
   std::string markers;
   for (std::uint32_t index = 0; index < entries.owned(); ++index) {
     if (type_marked_by(entries[index])) markers += entries[index].bytes();
@@ -72,8 +70,7 @@ std::vector<Environment> find_environments(Comm& node_comm, const Options& optio
       const std::string root{parent_of(marker.path())};
       const Environment::Type type = type_marked_by(marker).value_or(Environment::Type::conda);
       if (type == Environment::Type::venv && by_root.contains(root)) return;
-      by_root[root] = {type, root, dataset.operands.of(marker).staged,
-                       prefixes_in_source(options, dataset, marker)};
+      by_root[root] = {type, root, dataset.operands.of(marker).staged, prefixes_in_source(dataset, marker)};
     });
   }
   std::vector<Environment> environments;
@@ -85,7 +82,7 @@ std::vector<Environment> find_environments(Comm& node_comm, const Options& optio
 }
 
 void check_environments(Job& job, const Options& options, const Dataset& dataset, const LocalCopy& copy) {
-  const auto environments = find_environments(*job.cluster().node_comm, options, dataset, copy.entries());
+  const auto environments = find_environments(*job.cluster().node_comm, dataset, copy.entries());
   if (options.relocate) return job.step([&] { refuse_unusable(environments, copy); });
   const auto found = std::ranges::find_if(environments, is_near_operand);
   if (found == environments.end()) return;

@@ -9,8 +9,8 @@
 namespace datastage {
 namespace {
 
-std::vector<RelocationPlan::Origin> origins_of_operands(const Options& options, const Dataset& dataset) {
-  if (options.source.unpack || !dataset.source->is_mounted()) return {};
+std::vector<RelocationPlan::Origin> origins_of_operands(const Dataset& dataset) {
+  if (dataset.holds_archives || !dataset.source->is_mounted()) return {};
   std::vector<RelocationPlan::Origin> origins;
   for (std::uint32_t index = 0; index < std::min(dataset.operands.size(), OperandTable::held_by_all);
        ++index) {
@@ -183,10 +183,10 @@ bool Relocation::is_done(std::uint32_t index, const Rewrite* rewrite) const {
   return rewrite != nullptr && rewrite->edits == found->second;
 }
 
-Relocation find_relocation(Job& job, const Options& options, const Dataset& dataset, const LocalCopy& copy,
+Relocation find_relocation(Job& job, const Dataset& dataset, const LocalCopy& copy,
                            const OpenOriginal& open) {
   Comm& node_comm = *job.cluster().node_comm;
-  std::vector<Environment> environments = find_environments(node_comm, options, dataset, copy.entries());
+  std::vector<Environment> environments = find_environments(node_comm, dataset, copy.entries());
   if (!job.cluster().world.any(!environments.empty())) return {};
 
   RelocationFinder finder{job, copy, open};
@@ -195,7 +195,7 @@ Relocation find_relocation(Job& job, const Options& options, const Dataset& data
     const auto index = copy.entries().find(path);
     return node_comm.any(index && copy.share().is_wanted(*index));
   };
-  const RelocationPlan plan{{copy.workspace().target().path, origins_of_operands(options, dataset), has},
+  const RelocationPlan plan{{copy.workspace().target().path, origins_of_operands(dataset), has},
                             std::move(environments),
                             std::move(clues)};
   finder.edit_files_and_links(plan);

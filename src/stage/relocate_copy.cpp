@@ -7,21 +7,13 @@
 namespace datastage {
 namespace {
 
-/// Owns an Entry that is like another but for its size and its link text.
-class AlteredEntry {
- public:
-  AlteredEntry(const Entry& entry, const Rewrite& rewrite) {
-    Entry header = entry;
-    header.sparse = false;
-    if (entry.kind == Kind::file) header.size = size_of_copy(entry, &rewrite);
-    header.append_to(bytes_, entry.path(), entry.kind == Kind::link ? text_of_copy(entry, &rewrite) : "");
-  }
-
-  [[nodiscard]] const Entry& get() const { return *reinterpret_cast<const Entry*>(bytes_.data()); }
-
- private:
-  std::string bytes_;
-};
+OwnedEntry entry_of_copy(const Entry& entry, const Rewrite& rewrite) {
+  if (entry.kind == Kind::link) return {entry, entry.path(), {}, text_of_copy(entry, &rewrite)};
+  Entry header = entry;
+  header.sparse = false;
+  header.size = size_of_copy(entry, &rewrite);
+  return {header, entry.path(), {}};
+}
 
 /// Makes one lane's relocated entries in the partial tree. Threads may share it.
 class Rewriter {
@@ -38,14 +30,14 @@ class Rewriter {
   void rewrite(std::uint32_t index, Edits edits, TreeCursor& published) {
     const Entry& entry = store_.entries()[index];
     Rewrite rewrite{std::move(edits)};
-    const AlteredEntry altered{entry, rewrite};
+    const OwnedEntry copy = entry_of_copy(entry, rewrite);
     if (entry.kind == Kind::link) {
       if (store_.states.is_rebuilt(index)) remove_entry(partial_.place_of(entry), Kind::link);
-      partial_.create(altered.get());
+      partial_.create(*copy);
     } else {
       const Original original = open_original(index, published);
       if (store_.states.is_rebuilt(index)) set_aside(entry);
-      rewrite.content = write_file(altered.get(), edited(original.content(entry), rewrite.edits));
+      rewrite.content = write_file(*copy, edited(original.content(entry), rewrite.edits));
     }
 
     const auto status = partial_.place_of(entry).status();
@@ -109,13 +101,12 @@ void rewrite_entries(Store& store, Rewriter& rewriter, const Relocation& relocat
 
 }  // namespace
 
-void relocate_copy(Job& job, const Options& options, const Dataset& dataset, Store& store,
-                   const PartialTree* partial) {
+void relocate_copy(Job& job, const Dataset& dataset, Store& store, const PartialTree* partial) {
   std::optional<Rewriter> rewriter;
   OpenOriginal open;
   if (partial != nullptr)
     open = std::bind_front(&Rewriter::open_original, &rewriter.emplace(store, *partial));
-  const Relocation relocation = find_relocation(job, options, dataset, store, open);
+  const Relocation relocation = find_relocation(job, dataset, store, open);
   job.step([&] {
     if (rewriter) rewrite_entries(store, *rewriter, relocation);
   });

@@ -87,8 +87,7 @@ class Verifier {
     const auto open = [&](std::uint32_t index, TreeCursor& published) {
       return Original{published.open(copy_.entries()[index].path(), O_RDONLY), rewrites_.find(index)};
     };
-    const Relocation relocation =
-        find_relocation(job_, options_, dataset, copy_, is_intact ? open : OpenOriginal{});
+    const Relocation relocation = find_relocation(job_, dataset, copy_, is_intact ? open : OpenOriginal{});
     for (std::uint32_t index = 0; is_intact && index < copy_.entries().owned(); ++index) {
       if (!copy_.share().is_wanted(index)) continue;
       if (!relocation.is_done(copy_.entries().first_name(index), allowed_rewrite(index)))

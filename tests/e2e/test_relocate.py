@@ -7,6 +7,7 @@ import shutil
 import sys
 
 import pytest
+from archives import unpack
 from environments import (PYTHON, assert_installed_in, compile_module, make_base, make_conda, make_packed,
                           make_venv, site_packages)
 from faults import STATE, assert_staged, assert_unpublished, flip_byte, stage
@@ -68,6 +69,17 @@ def test_conda(solo, copy, tmp_path, make):
     assert again.source_bytes() == 0 and again.moved() == 0 and inodes(copy) == first
     assert relocate(solo, source, "--dry-run").moved() == 0
     relocate(solo, source, "--verify")
+
+
+def test_conda_pack_archive(tmp_path):
+    archive = tmp_path / "env.tar"
+    run("tar", "-C", make_packed(tmp_path / "env"), "-cf", archive, ".")
+    unpack(Cluster(tmp_path / "nodes", ranks=(2,)), archive, "--relocate")
+    pair = Cluster(tmp_path / "nodes", ranks=(2, 2))
+    assert unpack(pair, archive, "--relocate").source_bytes() == 0
+    unpack(pair, archive, "--relocate", "--verify")
+    for node in pair.nodes:
+        assert_installed_in(node / "data")
 
 
 def test_conda_pack_that_has_been_unpacked(solo, copy, tmp_path):

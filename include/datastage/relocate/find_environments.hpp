@@ -10,8 +10,8 @@ namespace datastage {
 
 /// Collective over `node_comm`. The conda environments and venvs of all lanes, sorted by root. Their only old
 /// prefixes are their paths in the source.
-[[nodiscard]] std::vector<Environment> find_environments(Comm& node_comm, const Options& options,
-                                                         const Dataset& dataset, const Manifest& entries);
+[[nodiscard]] std::vector<Environment> find_environments(Comm& node_comm, const Dataset& dataset,
+                                                         const Manifest& entries);
 
 /// Collective over the world. With --relocate, fails the job if an environment could not work on some node.
 /// Without, says in one line if the source is an environment.

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "datastage/engine/options.hpp"
+#include "datastage/job/job.hpp"
 #include "datastage/sink/local_copy.hpp"
 #include "datastage/sink/rewrite.hpp"
+#include "datastage/walk/dataset.hpp"
 
 // Working out, from a node's own files alone, how they must change. Nothing here writes.
 
@@ -32,7 +33,7 @@ struct Relocation {
 };
 
 /// Collective over the world. A node whose lanes pass no `open` does nothing.
-[[nodiscard]] Relocation find_relocation(Job& job, const Options& options, const Dataset& dataset,
-                                         const LocalCopy& copy, const OpenOriginal& open);
+[[nodiscard]] Relocation find_relocation(Job& job, const Dataset& dataset, const LocalCopy& copy,
+                                         const OpenOriginal& open);
 
 }  // namespace datastage
