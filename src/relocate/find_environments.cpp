@@ -83,6 +83,8 @@ std::vector<Environment> find_environments(Comm& node_comm, const Dataset& datas
 
 void check_environments(Job& job, const Options& options, const Dataset& dataset, const LocalCopy& copy) {
   const auto environments = find_environments(*job.cluster().node_comm, dataset, copy.entries());
+  if (options.relocate && environments.empty())
+    job.inform("datastage: warning: nothing to relocate: the source has no conda-meta and no pyvenv.cfg");
   if (options.relocate) return job.step([&] { refuse_unusable(environments, copy); });
   const auto found = std::ranges::find_if(environments, is_near_operand);
   if (found == environments.end()) return;

@@ -59,6 +59,8 @@ RelocationPlan::RelocationPlan(Tree tree, std::vector<Environment> environments,
       origins_{tree_.operands} {
   // The result must not depend on which lane has read which file.
   std::ranges::stable_sort(clues_, {}, &Clue::file);
+  // For a path that two environments know, the one that lies there counts.
+  for (const Environment& environment : environments_) learn_origins(environment);
   read_lists();
   learn_old_prefixes();
   learn_aliases();
@@ -155,7 +157,7 @@ void RelocationPlan::learn_origins(const Environment& environment) {
   }
 }
 
-std::optional<std::string> RelocationPlan::find_staged(std::string_view old_path) const {
+std::optional<std::string> RelocationPlan::path_if_staged(std::string_view old_path) const {
   const std::string path = normal_path(std::string{old_path});
   const Origin* nearest = nullptr;
   for (const Origin& origin : origins_) {
@@ -163,8 +165,12 @@ std::optional<std::string> RelocationPlan::find_staged(std::string_view old_path
       nearest = &origin;
   }
   if (nearest == nullptr) return std::nullopt;
-  std::string staged = nearest->staged + std::string{below(nearest->path, path).value_or("")};
-  return tree_.has(staged) ? std::optional{std::move(staged)} : std::nullopt;
+  return nearest->staged + std::string{below(nearest->path, path).value_or("")};
+}
+
+std::optional<std::string> RelocationPlan::find_staged(std::string_view old_path) const {
+  const auto staged = path_if_staged(old_path);
+  return staged && tree_.has(*staged) ? staged : std::nullopt;
 }
 
 void RelocationPlan::find_bases() {
@@ -237,34 +243,51 @@ void RelocationPlan::add_change(std::string_view from, std::string_view staged) 
   changes_.push_back({std::string{from}, extended(tree_.path, staged)});
 }
 
+// Its own come first, because a copy of an environment has the same old prefix as the original.
+std::vector<PrefixChange> RelocationPlan::changes_in(const Environment& environment, bool with_others) const {
+  std::vector<PrefixChange> changes;
+  const auto add = [&](const std::string& from, const std::string& to) {
+    if (!is_system_prefix(from) && std::ranges::count(changes, from, &PrefixChange::from) == 0)
+      changes.push_back({from, to});
+  };
+  for (const std::string& prefix : environment.old_prefixes)
+    add(prefix, extended(tree_.path, environment.root));
+  if (!with_others) return changes;
+  for (const PrefixChange& change : changes_) add(change.from, change.to);
+  return changes;
+}
+
 bool RelocationPlan::is_changed(std::string_view old_path) const {
   return std::ranges::any_of(
       changes_, [&](const PrefixChange& change) { return below(change.from, old_path).has_value(); });
 }
 
-std::optional<Substitution> RelocationPlan::for_file(std::string_view path) const {
+std::optional<Substitution> RelocationPlan::for_file(std::string_view path,
+                                                     std::string_view real_path) const {
+  // conda lists a file, but not the links to it, of which -L makes copies.
+  const auto link_target = real_path.empty() ? std::nullopt : path_if_staged(real_path);
+  if (link_target && listings_.contains(*link_target)) path = *link_target;
   const auto place = locate(environments_, path);
   if (!place) return std::nullopt;
   const Environment& environment = environments_[place->environment];
   const bool is_usual_place = is_usual_place_for_prefix(environment, *place);
   const auto listed = listings_.find(path);
-  if (listed == listings_.end()) return is_usual_place ? std::optional{Substitution{changes_}} : std::nullopt;
+  if (listed == listings_.end())
+    return is_usual_place ? std::optional{Substitution{changes_in(environment, true)}} : std::nullopt;
 
   const Listing& listing = listed->second;
-  const std::string prefix = extended(tree_.path, environment.root);
   Substitution substitution{{}, listing.format, listing.placeholder_bytes};
   for (const std::string& placeholder : listing.packed_placeholders)
-    substitution.changes.push_back({placeholder, prefix, true});
-  for (const PrefixChange& change : changes_) {
-    const bool concerns_it = change.to == prefix || (is_usual_place && listing.format == Format::text);
-    if (concerns_it) substitution.changes.push_back(change);
-  }
+    substitution.changes.push_back({placeholder, extended(tree_.path, environment.root), true});
+  std::ranges::move(changes_in(environment, is_usual_place && listing.format == Format::text),
+                    std::back_inserter(substitution.changes));
   return substitution;
 }
 
 std::string RelocationPlan::for_link(std::string_view path, std::string_view text) const {
-  return text.starts_with('/') && locate(environments_, path) ? with_new_prefixes(text, changes_)
-                                                              : std::string{text};
+  const auto place = locate(environments_, path);
+  if (!place || !text.starts_with('/')) return std::string{text};
+  return with_new_prefixes(text, changes_in(environments_[place->environment], true));
 }
 
 }  // namespace datastage

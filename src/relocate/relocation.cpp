@@ -54,7 +54,8 @@ class RelocationFinder {
         std::string text = plan.for_link(entry.path(), entry.detail());
         if (text != entry.detail()) add(index, {{0, std::string{entry.detail()}, std::move(text)}});
       } else if (entry.kind == Kind::file && !module_of_compiled(entry.path())) {
-        if (const auto substitution = plan.for_file(entry.path())) edit_file(index, *substitution, published);
+        if (const auto substitution = plan.for_file(entry.path(), entry.detail()))
+          edit_file(index, *substitution, published);
       }
     });
   }

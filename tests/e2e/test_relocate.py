@@ -8,8 +8,8 @@ import sys
 
 import pytest
 from archives import unpack
-from environments import (PYTHON, assert_installed_in, compile_module, make_base, make_conda, make_packed,
-                          make_venv, site_packages)
+from environments import (PYTHON, assert_installed_in, compile_module, files_with_prefix, make_base,
+                          make_conda, make_packed, make_venv, site_packages)
 from faults import STATE, assert_staged, assert_unpublished, flip_byte, stage
 from harness import Cluster, make_tree, run, snapshot
 
@@ -87,6 +87,30 @@ def test_conda_pack_that_has_been_unpacked(solo, copy, tmp_path):
     shutil.copy(make_packed(tmp_path / "packed") / "bin/conda-unpack", source / "bin")
     relocate(solo, source)
     assert_installed_in(copy)
+
+
+def test_environments_with_one_old_prefix(solo, copy, tmp_path):
+    for name in ("first", "second"):
+        make_conda(tmp_path / "envs" / name, tmp_path / "envs/second")
+    relocate(solo, tmp_path / "envs")
+    assert_installed_in(copy / "first")
+    assert_installed_in(copy / "second")
+
+
+def test_links_become_relocated_files_or_stay_links(solo, copy, conda):
+    (conda / "share/same.bin").symlink_to("small.bin")
+    relocate(solo, conda, "-L")
+    assert (copy / "share/same.bin").read_bytes() == files_with_prefix(copy)["share/small.bin"]
+    relocate(solo, conda)
+    assert os.readlink(copy / "share/same.bin") == "small.bin"
+
+
+def test_node_that_fails_while_it_rewrites_drops_out(tmp_path, conda):
+    pair = Cluster(tmp_path / "nodes", ranks=(1, 1))
+    rule = "call=renameat path=originals/lib/libtool.so rank=1 do=EIO"
+    assert relocate(pair, conda, "--min-nodes", "1", rules=[rule]).events("EIO")
+    assert_installed_in(pair.nodes[0] / "data")
+    assert not (pair.nodes[1] / "data").exists()
 
 
 def test_option_comes_and_goes_without_reading_the_source(solo, copy, conda):
@@ -168,6 +192,7 @@ def test_prefix_that_does_not_fit(solo, copy, tmp_path):
 def test_damaged_list_is_named(solo, conda):
     (conda / "conda-meta/cut-1.0-0.json").write_text('{"paths_data": ')
     assert "'data/conda-meta/cut-1.0-0.json' is not in a known format" in relocate(solo, conda).stderr
+    assert "nothing to relocate" in relocate(solo, conda, "--exclude", "conda-meta").stderr
 
 
 @pytest.mark.parametrize("name", ["it's", "$(date)", "a:b", "a\nb"])

@@ -26,8 +26,9 @@ class RelocationPlan {
   /// `environments` are sorted by root.
   RelocationPlan(Tree tree, std::vector<Environment> environments, std::vector<Clue> clues);
 
-  /// Nothing for a file that holds no old path.
-  [[nodiscard]] std::optional<Substitution> for_file(std::string_view path) const;
+  /// Nothing for a file that holds no old path. `real_path` is as Entry::detail().
+  [[nodiscard]] std::optional<Substitution> for_file(std::string_view path,
+                                                     std::string_view real_path = {}) const;
   /// The text that a link is to have.
   [[nodiscard]] std::string for_link(std::string_view path, std::string_view text) const;
 
@@ -52,12 +53,14 @@ class RelocationPlan {
   void learn_old_prefixes();
   void learn_aliases();
   void learn_origins(const Environment& environment);
+  [[nodiscard]] std::optional<std::string> path_if_staged(std::string_view old_path) const;
   [[nodiscard]] std::optional<std::string> find_staged(std::string_view old_path) const;
   void find_bases();
   void add_base(const std::string& root);
   void follow_imports();
   void name_other_interpreters();
   void add_change(std::string_view from, std::string_view staged);
+  [[nodiscard]] std::vector<PrefixChange> changes_in(const Environment& environment, bool with_others) const;
   [[nodiscard]] bool is_changed(std::string_view old_path) const;
 
   Tree tree_;

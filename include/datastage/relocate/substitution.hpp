@@ -37,8 +37,8 @@ struct Substituted {
   const PrefixChange* too_long = nullptr;
 };
 
-/// Where two changes match, the longer prefix wins. A script stays runnable even if its new interpreter has a
-/// space or is too long for the first line. `name` is the file's.
+/// Where two changes match, the longer prefix wins, and then the earlier. A script stays runnable even if its
+/// new interpreter has a space or is too long for the first line. `name` is the file's.
 [[nodiscard]] Substituted substitute(const Content& content, std::string_view name,
                                      const Substitution& substitution);
 
