@@ -31,7 +31,7 @@ std::string normal_path(const std::string& path) {
   return std::string{without_final_slashes(std::filesystem::path{path}.lexically_normal().native())};
 }
 
-/// Where installers and users write a prefix into text without keeping a list.
+/// Where installers and users write a prefix without keeping a list.
 bool is_usual_place_for_prefix(const Environment& environment, const PathInEnvironment& place) {
   constexpr std::array paths{
       "/bin",       "/sbin", "/condabin", "/etc", "/shell", "/share/jupyter/kernels", "/conda-meta/state",
@@ -40,6 +40,7 @@ bool is_usual_place_for_prefix(const Environment& environment, const PathInEnvir
     return true;
 
   const std::string_view name = name_of(place.path);
+  if (name.ends_with(".so") || name.find(".so.") != std::string::npos) return true;
   if (const std::string_view installed = place.in_site_packages(); !installed.empty()) {
     const bool is_editable_hook = name.find("editable") != std::string::npos && name.ends_with(".py");
     if (installed != name) return installed.ends_with(".dist-info/direct_url.json");

@@ -115,7 +115,8 @@ class RelocationFinder {
   void edit_file(std::uint32_t index, const Substitution& substitution, TreeCursor& published) {
     const Entry& entry = entries_[index];
     const Original original = open_(entries_.first_name(index), published);
-    Substituted result = substitute(original.content(entry), name_of(entry.path()), substitution);
+    Substituted result = substitute(original.content(entry),
+                                    extended(copy_.workspace().target().path, entry.path()), substitution);
     if (result.too_long == nullptr) return add(index, std::move(result.edits));
 
     const PrefixChange& change = *result.too_long;

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "datastage/relocate/rpath.hpp"
 #include "datastage/sys/path.hpp"
 #include "datastage/sys/text.hpp"
 
@@ -238,11 +239,12 @@ Edits substitute_in_text(const Content& content, std::string_view name,
 
 }  // namespace
 
-Substituted substitute(const Content& content, std::string_view name, const Substitution& substitution) {
+Substituted substitute(const Content& content, std::string_view path, const Substitution& substitution) {
   const Format format = substitution.format;
   if (format == Format::text || (format != Format::binary && !has_nul(content)))
-    return {substitute_in_text(content, name, substitution.changes)};
-  return format == Format::text_or_other ? Substituted{} : substitute_in_binary(content, substitution);
+    return {substitute_in_text(content, name_of(path), substitution.changes)};
+  if (format == Format::text_or_other) return relocate_rpath(content, parent_of(path), substitution.changes);
+  return substitute_in_binary(content, substitution);
 }
 
 std::string with_new_prefixes(std::string_view text, const std::vector<PrefixChange>& changes) {

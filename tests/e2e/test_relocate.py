@@ -243,6 +243,19 @@ def test_venv_with_its_base(solo, tmp_path, name, options):
     assert out.splitlines() == [f"{copy}/venv", f"{copy}/base", f"{copy}/venv"]
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.parametrize("name", ["e", "a-name-that-is-longer-than-the-old-one"])
+def test_program_finds_the_staged_library(solo, tmp_path, name):
+    env = make_tree(tmp_path / "a-name-of-middle-length", {
+        "conda-meta": None, "bin/main.c": b"int seven(void); int main(void) { return seven(); }",
+        "lib/seven.c": b"int seven(void) { return 7; }"})
+    run("cc", "-shared", "-fPIC", "-o", "lib/libseven.so", "lib/seven.c", cwd=env)
+    run("cc", "-o", "bin/main", "bin/main.c", "-Llib", "-lseven", f"-Wl,-rpath,/none:{env}/lib", cwd=env)
+    relocate(solo, env, operands=["-rT", env, name])
+    shutil.rmtree(env)
+    run(solo.nodes[0] / name / "bin/main", status=7)
+
+
 @needs_python
 def test_what_is_left_out_is_named_and_what_is_staged_is_followed(solo, copy, tmp_path):
     project = make_tree(tmp_path / "project", {"src/inner.py": b""})

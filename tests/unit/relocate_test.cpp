@@ -1,10 +1,12 @@
 #include <doctest/doctest.h>
+#include <elf.h>
 
 #include <random>
 
 #include "datastage/relocate/compiled.hpp"
 #include "datastage/relocate/conda_lists.hpp"
 #include "datastage/relocate/plan.hpp"
+#include "datastage/sys/pack.hpp"
 
 using namespace datastage;
 using namespace std::string_literals;
@@ -89,6 +91,26 @@ TEST_CASE("a string in a binary file grows only into its padding") {
   CHECK(substituted("/env:/env/a" + padding, into("/e")) == "/e:/e/a\0\0\0\0"s + padding);
   CHECK(substituted("/env/unpadded\0!"s, into("/e")) == "/env/unpadded\0!"s);
   CHECK(substituted("/env" + padding, {{{"/env", "/e"}}, Format::text_or_other}) == "/env" + padding);
+}
+
+TEST_CASE("an RPATH keeps its length, and a damaged ELF file its size") {
+  const Elf64_Ehdr header{
+      .e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64}, .e_phoff = 64, .e_phentsize = 56, .e_phnum = 2};
+  const std::string tables = packed(header, Elf64_Phdr{.p_type = PT_LOAD, .p_vaddr = 1000, .p_filesz = 300},
+                                    Elf64_Phdr{.p_type = PT_DYNAMIC, .p_offset = 176, .p_filesz = 32},
+                                    Elf64_Dyn{DT_STRTAB, {1208}}, Elf64_Dyn{DT_RUNPATH, {1}});
+  const std::string elf = tables + "\0/x:/shared/env/lib\0/shared/env\0"s;
+  const Substitution shorter{{{"/shared/env", "/new"}}};
+  const Substitution longer{{{"/shared/env", "/local/new/env"}}};
+  CHECK(substituted(elf, shorter) == tables + "\0/x:/new////////lib\0/shared/env\0"s);
+  CHECK(substituted(elf, longer, "/local/new/env/bin/a") == tables + "\0/x:$ORIGIN/..//lib\0/shared/env\0"s);
+  CHECK(substitute(content_of(elf), "/local/new/env/lib/deep/a.so", longer).too_long);
+
+  std::mt19937 random{4};
+  for (int round = 0; round < 3000; ++round) {
+    const std::string damaged = mutated(random, elf);
+    CHECK(substituted(damaged, shorter).size() == damaged.size());
+  }
 }
 
 TEST_CASE("scripts can run from a prefix with a space") {

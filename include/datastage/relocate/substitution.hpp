@@ -22,7 +22,7 @@ enum class Format : std::uint8_t {
   text,
   binary,          ///< Nothing may move, so each string is padded with NULs.
   text_or_binary,  ///< A NUL shows which.
-  text_or_other,   ///< A file with a NUL is left alone, because it has no room for another prefix.
+  text_or_other,   ///< A file with a NUL has no padding, so only its RPATH can change.
 };
 
 struct Substitution {
@@ -38,8 +38,8 @@ struct Substituted {
 };
 
 /// Where two changes match, the longer prefix wins, and then the earlier. A script stays runnable even if its
-/// new interpreter has a space or is too long for the first line. `name` is the file's.
-[[nodiscard]] Substituted substitute(const Content& content, std::string_view name,
+/// new interpreter has a space or is too long for the first line. `path` is the file's new one.
+[[nodiscard]] Substituted substitute(const Content& content, std::string_view path,
                                      const Substitution& substitution);
 
 /// The same for a string by itself.
