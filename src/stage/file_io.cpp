@@ -34,7 +34,8 @@ bool FileIo::read_held(const Extent& extent, std::span<std::byte> buffer, TreeCu
     for_each_subextent(extent, is_there, [&](const Extent& part) {
       const File copy = tree.open(entry.path(), O_RDONLY | (entry.is_small() ? 0 : O_DIRECT));
       const auto room = buffer_for(part, extent, buffer);
-      const auto content = read_copy(copy, share.bytes_of(part), room);
+      const Rewrite* rewrite = where == Held::published ? store_.published_rewrite(extent.entry) : nullptr;
+      const auto content = read_copy(copy, share.bytes_of(part), room, rewrite);
       std::ranges::fill(room.subspan(content.size()), std::byte{});
       for_each_block(content, [&](std::size_t nth, auto bytes) {
         if (digest_of(bytes) == store_.blocks.digest(part.index + nth)) ++intact_blocks;
@@ -53,9 +54,10 @@ bool FileIo::read_held(const Extent& extent, std::span<std::byte> buffer, TreeCu
 
 void FileIo::compare_with_old_copy(const Extent& extent, TreeCursor& published) {
   if (!is_first_pass_ || !store_.states.is_comparable(extent.entry)) return;
-  try_hash_copy(published, store_.share(), extent, [&](std::uint64_t block, Digest digest) {
+  const auto compare = [&](std::uint64_t block, Digest digest) {
     if (digest == store_.blocks.digest(block)) store_.blocks.set_held(block, Held::published);
-  });
+  };
+  try_hash_copy(published, store_.share(), extent, compare, store_.published_rewrite(extent.entry));
 }
 
 void FileIo::write(const Chunk& chunk, Extents extents, std::span<std::byte> slot, NodeId reader) {

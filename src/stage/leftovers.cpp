@@ -170,15 +170,11 @@ void Leftovers::name_kept() const {
 
 std::string Leftovers::lines_about(const std::function<std::string(const Leftover&)>& line_for) const {
   if (!any_in_job_) return {};
-  const Cluster& cluster = job_.cluster();
   Problems lines;
   for (const Leftover& leftover : leftovers_) {
     if (std::string line = line_for(leftover); !line.empty()) lines.add(std::move(line));
   }
-  const int node = cluster.node.value();
-  const std::uint64_t first = cluster.world.reduced(lines.count() > 0 ? node : cluster.nodes(), Reduce::min);
-  if (std::cmp_not_equal(first, node)) lines.clear();
-  lines.combine(cluster.world);
+  lines.combine_first_node(job_.cluster());
   return lines.count() > 0 ? lines.lines("datastage: ") : "";
 }
 

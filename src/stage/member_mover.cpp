@@ -1,5 +1,7 @@
 #include "datastage/stage/member_mover.hpp"
 
+#include <fmt/core.h>
+
 #include <cerrno>
 #include <unordered_set>
 #include <utility>

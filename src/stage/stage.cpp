@@ -5,6 +5,7 @@
 #include "datastage/stage/listing.hpp"
 #include "datastage/stage/mover.hpp"
 #include "datastage/stage/publish.hpp"
+#include "datastage/stage/relocate_copy.hpp"
 #include "datastage/stage/resume.hpp"
 #include "datastage/stage/survey.hpp"
 #include "datastage/sys/bits.hpp"
@@ -76,6 +77,7 @@ void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Move
   exchange.transport->close();
 
   job.clock().enter(PhaseId::publish);
+  if (options.relocate) relocate_copy(job, workload.dataset, store, partial);
   publish(engine, workload, store, partial, history, leftovers);
   if (options.verbose) print_staged(job, store);
 }

@@ -142,6 +142,8 @@ class Verifier {
       const bool is_excused = match.mismatch == Mismatch::mode && may_keep_its_mode(entry, match.found);
       if (match.mismatch == Mismatch::none || is_excused) {
         looks_right_[index] = 1;
+        // Only the members of archives have holes here, which no block covers.
+        if (entry.sparse && !holes_are_zero(entry, published)) has_wrong_content_[index] = 1;
       } else {
         note_difference(index, describe(entry, allowed_rewrite(index), match));
       }

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 from archives import FILES, member, pack, unpack, untarred
-from faults import STATE, assert_unpublished
+from faults import STATE, assert_unpublished, flip_byte
 from harness import MIB, make_tree, run, snapshot
 
 LONG = "/".join(["a-long-directory-name"] * 7)
@@ -62,6 +62,8 @@ def test_the_result_is_what_tar_gives(tmp_path, tree, solo, maker):
     if "holes" in maker:
         assert (copy / "holes").stat().st_blocks * 512 < MIB
     unpack(solo, archive, "--verify")
+    flip_byte(copy / "holes", 4 * MIB)
+    assert "'data/holes' differs in content" in unpack(solo, archive, "--verify", status=1).stderr
 
 
 @pytest.mark.parametrize("command", [

@@ -98,8 +98,9 @@ struct Entry {
 /// An entry that is not in a Manifest, with its variable parts.
 class OwnedEntry {
  public:
-  OwnedEntry(const Entry& header, std::string_view path, std::span<const Range> data_blocks) {
-    header.append_to(bytes_, path, {}, data_blocks);
+  OwnedEntry(const Entry& header, std::string_view path, std::span<const Range> data_blocks,
+             std::string_view detail = {}) {
+    header.append_to(bytes_, path, detail, data_blocks);
   }
   /// The same file at another path.
   OwnedEntry(const Entry& entry, std::string_view path) : OwnedEntry{entry, path, entry.ranges()} {}
