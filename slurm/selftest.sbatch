@@ -52,14 +52,14 @@ describe() (
   } | LC_ALL=C sort -z | tr '\n\0' '?\n'
 )
 
-# check_node FOLDER EXPECTED: beside the copy, a finished run leaves only its lock and record.
+# check_node FOLDER EXPECTED: beside the copy, a finished run leaves only its lock, its record and its hold.
 check_node() {
   local findings
   findings=$(
     exec 2>&1
     describe "$1/dataset" | diff -a "$2" - | LC_ALL=C sed -n 's/^</lacks/p; s/^>/has/p'
     cd "$1" && find . -mindepth 1 -regextype egrep -path ./dataset -prune \
-      -o -regex '\./\.dataset\.datastage(/lock|/copy-of|/record(/.*)?)?' -o -printf 'leftover %p\n'
+      -o -regex '\./\.dataset\.datastage(/lock|/copy-of|/(record|holds)(/.*)?)?' -o -printf 'leftover %p\n'
   )
   head -n 20 <<<"${findings:-ok}" | sed "s/^/$SLURMD_NODENAME: /"
 }

@@ -14,6 +14,13 @@ namespace {
 
 Error usage_error(std::string_view what) { return mistake_in(datastage_program(), what); }
 
+void check_destination(const std::string& destination) {
+  if (destination.empty()) throw usage_error("DEST is empty");
+  if (!locate(destination).prefix.empty()) {
+    throw usage_error(fmt::format("DEST must be a path on each node, not {}", quote(destination)));
+  }
+}
+
 void take_operands(const Arguments& arguments, Options& options) {
   std::vector<std::string> operands = arguments.operands();
   const auto directories = arguments.all("target-directory");
@@ -40,10 +47,7 @@ void take_operands(const Arguments& arguments, Options& options) {
     throw usage_error(fmt::format("-T takes one SOURCE and one DEST, but there are {} before {}",
                                   operands.size(), quote(options.destination)));
   }
-  if (options.destination.empty()) throw usage_error("DEST is empty");
-  if (!locate(options.destination).prefix.empty()) {
-    throw usage_error(fmt::format("DEST must be a path on each node, not {}", quote(options.destination)));
-  }
+  check_destination(options.destination);
   if (const auto hint = misread_path(options.destination)) {
     throw Error{Exit::usage,
                 fmt::format("refusing to create {}: {}. To mean that very name, write {}",
@@ -76,8 +80,10 @@ Removal chosen_removal(const Arguments& arguments) {
 
 Action chosen_action(const Arguments& arguments) {
   Action chosen = Action::stage;
-  for (const Action action : {Action::dry_run, Action::verify, Action::network_only, Action::check_binding}) {
+  for (const Action action : {Action::remove, Action::status, Action::dry_run, Action::verify,
+                              Action::network_only, Action::check_binding}) {
     if (!arguments.has(name_of(action))) continue;
+    if (chosen == Action::remove && action == Action::dry_run) continue;
     if (chosen != Action::stage) {
       throw usage_error(fmt::format("--{} and --{} exclude each other", name_of(chosen), name_of(action)));
     }
@@ -125,11 +131,32 @@ void choose_unpacking(const Arguments& arguments, SourceOptions& source) {
 void refuse_what_needs_a_source(const Arguments& arguments) {
   if (!arguments.operands().empty())
     throw usage_error("--check-binding and --network-only take no SOURCE or DEST");
-  for (const char* name : {"min-nodes", "good-nodes", "bad-nodes", "from", "split", "unpack", "relocate"}) {
+  for (const char* name :
+       {"min-nodes", "good-nodes", "bad-nodes", "from", "split", "unpack", "relocate", "evict", "no-hold"}) {
     if (!arguments.has(name)) continue;
     throw usage_error(
         fmt::format("--check-binding and --network-only make no copies, so they take no --{}", name));
   }
+}
+
+/// For --status and --remove.
+void take_path_of_copies(const Arguments& arguments, Options& options) {
+  const std::string_view action = name_of(options.action);
+  if (!arguments.operands().empty() || arguments.all(action).size() > 1) {
+    throw usage_error(fmt::format("--{} takes one path, and no SOURCE", action));
+  }
+  for (const char* name : {"target-directory", "exclude", "files-from", "delete", "keep", "chmod", "from",
+                           "split", "unpack", "relocate", "evict", "no-hold", "min-nodes", "good-nodes"}) {
+    if (arguments.has(name))
+      throw usage_error(fmt::format("--{} makes no copy, so it takes no --{}", action, name));
+  }
+  options.destination = arguments.text(action).value_or("");
+  check_destination(options.destination);
+  if (const auto hint = misread_path(options.destination)) {
+    throw Error{Exit::usage, fmt::format("there is no {}: {}", quote(options.destination), *hint)};
+  }
+  options.is_dry_removal = arguments.has("dry-run");
+  if (options.action == Action::status) options.status_report = std::exchange(options.report, std::nullopt);
 }
 
 /// Enough to keep a rank's event queue busy. Further threads only take CPU time from its polling thread.
@@ -155,7 +182,8 @@ const Program& datastage_program() {
       .name = "datastage",
       .summary = "copy a dataset from shared storage to every node, reading each byte once",
       .usage = {"[OPTION]... [-T] SOURCE DEST", "[OPTION]... SOURCE... DIRECTORY",
-                "[OPTION]... -t DIRECTORY SOURCE...", "--check-binding [OPTION]...",
+                "[OPTION]... -t DIRECTORY SOURCE...", "--status DIRECTORY [OPTION]...",
+                "--remove DEST [OPTION]...", "--check-binding [OPTION]...",
                 "--network-only SIZE [OPTION]..."},
       .options = with_source_options(
           {{"recursive", "rR", "", "Copy directories and all that they hold."},
@@ -163,7 +191,8 @@ const Program& datastage_program() {
             "Copy every SOURCE into DIRECTORY, which is created if need be."},
            {"no-target-directory", "T", "", "Make DEST itself the copy, even if it is a directory."}},
           {{"force", "f", "", "Copy files again even where they are up to date."},
-           {"delete", "", "", "Remove all leftovers, before the copy if that makes room for it."},
+           {"delete", "", "",
+            "Remove all leftovers. If the new copy does not fit beside the old one, remove that first."},
            {"keep", "", "", "Remove no leftovers."},
            {"chmod", "", "MODE",
             "Change the mode of every staged file and directory as chmod does, such as 750 or g+rX."},
@@ -182,6 +211,11 @@ const Program& datastage_program() {
             "Each SOURCE is a tar or zip archive, and DEST is the directory that it unpacks into."},
            {"strip-components", "", "N", "With --unpack: drop the first N parts of each member's path."},
            {"relocate", "", "", "Make the Python environments in the copy work from where they now lie."},
+           {"evict", "", "", "Where room is short, remove your least recently used copies beside DEST."},
+           {"no-hold", "", "", "Under Slurm, do not protect the copy until the job ends."},
+           {"status", "", "DIRECTORY", "List your copies in DIRECTORY, and the nodes that have them."},
+           {"remove", "", "DEST",
+            "Remove the copy DEST and its state from every node. Files that you have added or changed stay."},
            {"min-nodes", "", "N|N%",
             "Succeed if this many nodes end with a complete copy. A node whose disk fails, or whose disk or "
             "NIC would more than double the run, drops out."},
@@ -209,9 +243,9 @@ const Program& datastage_program() {
           "Start it with mpirun or srun, one rank per NIC on every node. Sizes read like 8M or 1.5G, in "
           "powers\n"
           "of 1024. After any failure, run the same command again; it keeps the work that is done.\n\n"
-          "datastage removes only leftovers: entries that an earlier run wrote into this tree, that nobody "
-          "has\n"
-          "changed since, and that this run does not stage. Unless --delete or --keep is given:\n"
+          "datastage removes only what it wrote itself and nobody has changed since. Where this run does "
+          "not\n"
+          "stage such an entry of DEST, it is a leftover. Unless --delete or --keep is given:\n"
           "  - On one node, it keeps them and names them.\n"
           "  - On several nodes, it removes those that the same source has dropped. If that would be over "
           "half\n"
@@ -250,6 +284,8 @@ Options datastage_options(const Arguments& arguments) {
   options.split = chosen_split(arguments);
   choose_unpacking(arguments, options.source);
   options.relocate = arguments.has("relocate");
+  options.evict = arguments.has("evict");
+  options.holds_copy = !arguments.has("no-hold");
   options.min_nodes = chosen_min_nodes(arguments);
   options.good_nodes = arguments.text("good-nodes");
   options.bad_nodes = arguments.text("bad-nodes");
@@ -260,6 +296,8 @@ Options datastage_options(const Arguments& arguments) {
     options.bind.reads_daos = std::ranges::any_of(options.source.operands, is_daos_uri);
     if (options.bind.reads_daos && !options.job.threads) options.job.threads = default_daos_threads;
     options.bind.has_listed_sources = options.source.operands.empty();
+  } else if (options.action == Action::status || options.action == Action::remove) {
+    take_path_of_copies(arguments, options);
   } else {
     refuse_what_needs_a_source(arguments);
   }

@@ -71,12 +71,17 @@ void lock_everywhere(Job& job, Workspace& workspace, std::uint64_t run) {
   }
 }
 
+/// Collective over the world.
+std::uint64_t draw_run_number(const Cluster& cluster) {
+  std::random_device entropy;
+  return cluster.world.reduced(std::uint64_t{entropy()} * entropy(), Reduce::sum);
+}
+
 }  // namespace
 
 void lock_destination(Job& job, Workspace& workspace) {
   const Cluster& cluster = job.cluster();
-  std::random_device entropy;
-  const std::uint64_t run = cluster.world.reduced(std::uint64_t{entropy()} * entropy(), Reduce::sum);
+  const std::uint64_t run = draw_run_number(cluster);
   const std::string owner = std::to_string(cluster.node.value());
   const bool is_original = workspace.target().is_original;
   if (cluster.is_leader() && !is_original) job.workers().on_failure([&] { workspace.leave_for_next_run(); });
@@ -96,6 +101,23 @@ void lock_destination(Job& job, Workspace& workspace) {
     throw Error{Exit::usage, fmt::format("this rank's {} is not the one that the node's first rank sees",
                                          quote(workspace.target().shown))};
   });
+}
+
+void lock_for_removal(Job& job, Workspace& workspace) {
+  const Cluster& cluster = job.cluster();
+  const std::uint64_t run = draw_run_number(cluster);
+  if (cluster.is_leader() && !workspace.target().is_original)
+    job.workers().on_failure([&] { workspace.leave_for_next_run(); });
+  step_on_lockers(job, workspace, [&] {
+    workspace.create();
+    try {
+      require_own_storage(workspace, cluster, run, std::to_string(cluster.node.value()));
+    } catch (const Error& error) {
+      if (error.code() != ENOSPC && error.code() != EDQUOT) throw;
+    }
+  });
+  lock_everywhere(job, workspace, run);
+  keep_destination_locked(job, workspace);
 }
 
 void keep_destination_locked(Job& job, Workspace& workspace) {

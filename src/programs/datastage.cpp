@@ -16,6 +16,8 @@
 #include "datastage/sys/limits.hpp"
 #include "datastage/traffic/check_binding.hpp"
 #include "datastage/traffic/traffic.hpp"
+#include "datastage/upkeep/remove.hpp"
+#include "datastage/upkeep/status.hpp"
 #include "datastage/verify/verify.hpp"
 
 namespace datastage {
@@ -63,9 +65,10 @@ void require_enough_nodes(const Engine& engine) {
 
 std::string done_line(Engine& engine) {
   const Options& options = engine.options();
-  if (options.action == Action::check_binding) return {};  // Its verdict is the last line.
+  // Their verdict and table are the last lines.
+  if (options.action == Action::check_binding || options.action == Action::status) return {};
   const RunStats& stats = engine.stats();
-  const bool is_dry = options.action == Action::dry_run;
+  const bool is_dry = options.action == Action::dry_run || options.is_dry_removal;
   const double seconds = engine.job().clock().elapsed().count();
   const double rate = is_dry ? 0 : static_cast<double>(stats.moved_bytes) / seconds;
   std::string line = fmt::format("DONE files={} secs={:.2f} GB/s={:.3f} bytes={} moved={} nodes={} lanes={}",
@@ -83,6 +86,8 @@ Exit act(Engine& engine) {
     case Action::stage: stage(engine); break;
     case Action::dry_run: dry_run(engine); break;
     case Action::network_only: network_only(engine); break;
+    case Action::status: show_status(engine); break;
+    case Action::remove: remove_copy(engine); break;
     case Action::verify: return verify(engine) ? Exit::ok : Exit::differs;
     case Action::check_binding: return check_binding(engine);
   }
@@ -167,7 +172,8 @@ int run_datastage(const std::vector<std::string>& argv) {
       print(*answer);
       return 0;
     }
-    setup.options.report = arguments.text("report");  // A mistake in another option is reported there too.
+    // A mistake in another option is reported there too.
+    if (!arguments.has("status")) setup.options.report = arguments.text("report");
     setup.options = datastage_options(arguments);
     setup.allowance = adapt_to_limits();
     setup.options.job.most_threads = setup.allowance.threads;

@@ -25,9 +25,11 @@ std::optional<std::uint64_t> headroom_of(const std::string& group, bool version_
   return *limit - std::min(*limit, used);
 }
 
-/// The tightest of the machine's memory and the limits of this process's control groups and their ancestors.
-std::uint64_t memory_headroom() {
-  std::uint64_t least = meminfo_bytes("MemAvailable").value_or(std::numeric_limits<std::uint64_t>::max());
+constexpr std::uint64_t unlimited_bytes = std::numeric_limits<std::uint64_t>::max();
+
+/// The tightest of the limits of this process's control groups and their ancestors.
+std::uint64_t job_memory_headroom() {
+  std::uint64_t least = unlimited_bytes;
   const std::string groups = try_read("/proc/self/cgroup").value_or("");
   for (const std::string_view line : split(groups, "\n")) {
     const bool version_1 = line.find(":memory:") != std::string_view::npos;
@@ -64,27 +66,54 @@ FreeRoom free_room(const File& directory) {
   FreeRoom room;
   if (facts.f_blocks > 0) room.bytes = facts.f_bavail * facts.f_frsize;
   if (facts.f_files > 0) room.inodes = facts.f_ffree;
-  if (lives_in_memory(directory)) room.memory_bytes = memory_headroom();
+  if (!lives_in_memory(directory)) return room;
+  room.machine_memory_bytes = meminfo_bytes("MemAvailable");
+  room.job_memory_bytes = job_memory_headroom();
   return room;
+}
+
+FreeRoom FreeRoom::less(Room taken) const {
+  const auto lowered = [](std::optional<std::uint64_t> limit, std::uint64_t by) {
+    return limit ? std::optional{*limit - std::min(*limit, by)} : limit;
+  };
+  return {lowered(bytes, taken.bytes), lowered(inodes, taken.inodes),
+          lowered(machine_memory_bytes, taken.bytes), job_memory_bytes};
+}
+
+FreeRoom FreeRoom::plus(Room freed) const {
+  const auto raised = [](std::optional<std::uint64_t> limit, std::uint64_t by) {
+    return limit ? std::optional{*limit + std::min(unlimited_bytes - *limit, by)} : limit;
+  };
+  return {raised(bytes, freed.bytes), raised(inodes, freed.inodes), raised(machine_memory_bytes, freed.bytes),
+          job_memory_bytes};
 }
 
 std::optional<std::string> FreeRoom::lack(Room needed, std::uint64_t buffer_bytes) const {
   if (bytes && *bytes < needed.bytes) {
-    return fmt::format("not enough space; it needs {} bytes more ({}), and {} are free", needed.bytes,
-                       format_size(needed.bytes), *bytes);
+    return fmt::format("not enough space; it needs {} and {} is free, which is {} too little",
+                       format_size(needed.bytes), format_size(*bytes), format_size(needed.bytes - *bytes));
   }
-  if (inodes && *inodes < needed.inodes)
-    return fmt::format("not enough inodes; it needs {} more, and {} are free", needed.inodes, *inodes);
-  if (!memory_bytes || needed.bytes == 0 || *memory_bytes >= needed.bytes + buffer_bytes) return std::nullopt;
+  if (inodes && *inodes < needed.inodes) {
+    return fmt::format("not enough inodes; it needs {} and {} are free, which is {} too few", needed.inodes,
+                       *inodes, needed.inodes - *inodes);
+  }
+  const std::uint64_t memory_bytes =
+      std::min(machine_memory_bytes.value_or(unlimited_bytes), job_memory_bytes.value_or(unlimited_bytes));
+  if (needed.bytes == 0 || memory_bytes >= needed.bytes + buffer_bytes) return std::nullopt;
   return fmt::format(
-      "a tmpfs counts against the job's memory limit, which leaves {} bytes; the files "
-      "need {} and the buffers (--memory) {}",
-      *memory_bytes, format_size(needed.bytes), format_size(buffer_bytes));
+      "a tmpfs counts against the job's memory limit; the files need {} and the buffers (--memory) {}, and "
+      "{} "
+      "is free, which is {} too little",
+      format_size(needed.bytes), format_size(buffer_bytes), format_size(memory_bytes),
+      format_size(needed.bytes + buffer_bytes - memory_bytes));
 }
 
 void FreeRoom::require(const std::string& shown, Room needed, std::uint64_t buffer_bytes) const {
-  if (const auto why = lack(needed, buffer_bytes))
-    throw Error{Exit::destination, fmt::format("no room for {}: {}", quote(shown), *why), ENOSPC};
+  if (const auto why = lack(needed, buffer_bytes)) throw no_room(shown, *why);
+}
+
+Error no_room(const std::string& shown, std::string_view why) {
+  return {Exit::destination, fmt::format("no room for {}: {}", quote(shown), why), ENOSPC};
 }
 
 }  // namespace datastage

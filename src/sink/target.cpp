@@ -20,23 +20,6 @@ std::optional<Status> target_of(const std::string& path) {
 
 bool is_directory(const std::optional<Status>& status) { return status && status->kind == Kind::directory; }
 
-/// A link to a directory stands for that directory. Any other link is itself replaced.
-std::string real_destination(const std::string& destination) {
-  const fs::path typed = fs::absolute(destination);
-  const fs::path path{without_final_slashes(typed.native())};
-  const bool whole = is_directory(target_of(typed)) || !is_proper_name(path.filename().native());
-  std::error_code error;
-  fs::path real;
-  File::working_directory(Exit::destination).attempt("look up", destination, [&](int /*at*/) {
-    real = fs::weakly_canonical(whole ? typed : path.parent_path(), error);
-    return 0;
-  });
-  if (error) throw io_error(Exit::destination, "look up", destination, error.value());
-  const std::string found = whole ? std::string{without_final_slashes(real.native())}
-                                  : joined(real.native(), path.filename().native());
-  return found.empty() ? "/" : found;
-}
-
 bool has_room_beside(const std::string& path) {
   const auto own = own_status(path);
   if (!own || own->kind != Kind::directory) return true;
@@ -90,6 +73,22 @@ std::optional<Status> own_status(std::string_view path) try {
   return std::nullopt;
 }
 
+std::string real_destination(const std::string& destination) {
+  const fs::path typed = fs::absolute(destination);
+  const fs::path path{without_final_slashes(typed.native())};
+  const bool whole = is_directory(target_of(typed)) || !is_proper_name(path.filename().native());
+  std::error_code error;
+  fs::path real;
+  File::working_directory(Exit::destination).attempt("look up", destination, [&](int /*at*/) {
+    real = fs::weakly_canonical(whole ? typed : path.parent_path(), error);
+    return 0;
+  });
+  if (error) throw io_error(Exit::destination, "look up", destination, error.value());
+  const std::string found = whole ? std::string{without_final_slashes(real.native())}
+                                  : joined(real.native(), path.filename().native());
+  return found.empty() ? "/" : found;
+}
+
 bool is_trusted_owner(uid_t owner) { return owner == geteuid() || owner == 0; }
 
 std::string state_directory_inside(const std::string& path) {
@@ -100,8 +99,7 @@ std::string state_directory_of(const std::string& path) {
   if (!has_room_beside(path)) return state_directory_inside(path);
   const std::string_view name = name_of(path);
   const auto hidden_name = [&](std::size_t added_bytes) {
-    const std::string stem =
-        name.size() + added_bytes > NAME_MAX ? fmt::format("{:016x}", digest_of(name)) : std::string{name};
+    const std::string stem = name.size() + added_bytes > NAME_MAX ? short_stem_for(name) : std::string{name};
     return fmt::format("{}/.{}.datastage", parent_of(path), stem);
   };
   // Another user may have staged that name before, and removed the copy but not its state.
@@ -112,6 +110,17 @@ std::string state_directory_of(const std::string& path) {
   if (open_own_state(personal) || is_common_taken) return personal;
   return common;
 }
+
+std::optional<std::string_view> stem_of_state(std::string_view name) {
+  for (const std::string& suffix : {std::string{".datastage"}, fmt::format(".datastage-{}", geteuid())}) {
+    if (name.size() > suffix.size() + 1 && name.starts_with('.') && name.ends_with(suffix)) {
+      return name.substr(1, name.size() - suffix.size() - 1);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string short_stem_for(std::string_view name) { return fmt::format("{:016x}", digest_of(name)); }
 
 DestinationStatus look_at(const std::string& destination, const std::string& source_names,
                           const Operand& first_operand) {

@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "datastage/stage/final_attributes.hpp"
+#include "datastage/stage/in_use.hpp"
 #include "datastage/stage/next_record.hpp"
 #include "datastage/stage/remove_together.hpp"
 #include "datastage/sys/assert.hpp"
@@ -116,6 +117,8 @@ void publish(Engine& engine, Workload& workload, Store& store, const PartialTree
       if (job.cluster().is_leader()) work();
     });
   };
+  // Only now is it known which of the files that kept their size have other content.
+  refuse_if_in_use(job, engine.cache(), store, replaces_entries(store, leftovers));
   step([&] {
     drop_unwanted_files(store, *partial);
     complete_files(store, *partial);
@@ -124,6 +127,7 @@ void publish(Engine& engine, Workload& workload, Store& store, const PartialTree
   });
   step_on_leaders([&] {
     if (record.has_pending()) partial->sync();
+    workspace.drop_claim();
   });
 
   // Every node has every byte on its disk.
@@ -141,6 +145,8 @@ void publish(Engine& engine, Workload& workload, Store& store, const PartialTree
     record.write_final(*partial, history, leftovers);
   });
   attributes.close_directories();
+
+  engine.cache().hold_copy();
 
   timespec stamped{};
   clock_gettime(CLOCK_REALTIME_COARSE, &stamped);

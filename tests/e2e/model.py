@@ -1,7 +1,8 @@
 """A seeded model test: histories of runs, changes to the sources and a user's edits, judged after each run.
 
-usage: model.py STEPS [FIRST_SEED] [--plain]
+usage: model.py STEPS [FIRST_SEED] [--plain | --cache]
 
+--cache plays the histories of cache_model.py, in which jobs overlap on small disks.
 --plain leaves out the options that the first release lacks, so that it can be judged.
 """
 
@@ -14,6 +15,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+import cache_model
 from campaign import remove
 from faults import STATE, read_events, wait_for_ranks
 from harness import KIB, MIB, Cluster, finish
@@ -261,9 +263,9 @@ def play(seed, plain=False):
         return history.counts
 
 
-def play_apart(seed, plain):
+def play_apart(seed, player):
     try:
-        return play(seed, plain)
+        return player(seed)
     except Broken as broken:
         print(f"seed {seed}:", *broken.args, sep="\n", flush=True)
         return Counter({f"WRONG: {broken.args[0]}": 1})
@@ -272,15 +274,16 @@ def play_apart(seed, plain):
         return Counter({"WRONG: the history could not be played": 1})
 
 
-def main(steps, first_seed=0, plain=False):
+def main(player, steps, first_seed=0):
     seeds = range(first_seed, first_seed + -(-steps // STEPS_PER_HISTORY))
     with ProcessPoolExecutor(2) as pool:
-        counts = sum(pool.map(partial(play_apart, plain=plain), seeds), Counter())
+        counts = sum(pool.map(partial(play_apart, player=player), seeds), Counter())
     for name, count in sorted(counts.items()):
         print(f"{count:7} {name}")
     return any(name.startswith("WRONG") for name in counts)
 
 
 if __name__ == "__main__":
-    numbers = [int(word) for word in sys.argv[1:] if word != "--plain"]
-    sys.exit(main(*numbers, plain="--plain" in sys.argv))
+    numbers = [int(word) for word in sys.argv[1:] if not word.startswith("--")]
+    on_small_disks = partial(cache_model.play, steps=STEPS_PER_HISTORY)
+    sys.exit(main(on_small_disks if "--cache" in sys.argv else partial(play, plain="--plain" in sys.argv), *numbers))

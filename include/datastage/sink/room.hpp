@@ -21,6 +21,8 @@ struct Room {
     ++inodes;
     if (entry.kind == Kind::file) bytes += round_up(entry.data_bytes(), disk_block_bytes);
   }
+  [[nodiscard]] Room plus(Room other) const { return {bytes + other.bytes, inodes + other.inodes}; }
+  [[nodiscard]] bool is_empty() const { return bytes == 0 && inodes == 0; }
   /// What is still needed once `freed` has been given back.
   [[nodiscard]] Room less(Room freed) const {
     return {bytes - std::min(bytes, freed.bytes), inodes - std::min(inodes, freed.inodes)};
@@ -36,7 +38,14 @@ struct Room {
 struct FreeRoom {
   std::optional<std::uint64_t> bytes;
   std::optional<std::uint64_t> inodes;
-  std::optional<std::uint64_t> memory_bytes;  ///< For a tmpfs.
+  // For a tmpfs:
+  std::optional<std::uint64_t> machine_memory_bytes;
+  std::optional<std::uint64_t> job_memory_bytes;
+
+  /// Once other jobs have taken that much.
+  [[nodiscard]] FreeRoom less(Room taken) const;
+  /// Once that much of other jobs' files is gone. They may not count against this job's memory.
+  [[nodiscard]] FreeRoom plus(Room freed) const;
 
   /// Why that much more does not fit, if it does not. `buffer_bytes` is what this node's ranks will allocate
   /// meanwhile, which competes with a tmpfs.
@@ -44,6 +53,9 @@ struct FreeRoom {
   /// Throws Error with ENOSPC if there is a lack().
   void require(const std::string& shown, Room needed, std::uint64_t buffer_bytes) const;
 };
+
+/// `why` starts with a FreeRoom::lack().
+[[nodiscard]] Error no_room(const std::string& shown, std::string_view why);
 
 [[nodiscard]] FreeRoom free_room(const File& directory);
 

@@ -31,9 +31,18 @@ struct Target {
 /// Whether the owner is this user, or root, who may own the directories that a site provides.
 [[nodiscard]] bool is_trusted_owner(uid_t owner);
 
+/// Where `destination` is, as in Target::path. A link to a directory stands for that directory, and any other
+/// link for itself.
+[[nodiscard]] std::string real_destination(const std::string& destination);
+
 /// The state directory of the tree at `path`, and the one that it has if it holds several operands.
 [[nodiscard]] std::string state_directory_of(const std::string& path);
 [[nodiscard]] std::string state_directory_inside(const std::string& path);
+
+/// If a state directory that lies beside its tree can have this name, what stands for the tree in it.
+[[nodiscard]] std::optional<std::string_view> stem_of_state(std::string_view name);
+/// What stands for a tree whose own name is too long for that.
+[[nodiscard]] std::string short_stem_for(std::string_view name);
 
 /// `source_names` is as Target::copy_of.
 [[nodiscard]] DestinationStatus look_at(const std::string& destination, const std::string& source_names,
