@@ -50,7 +50,12 @@ std::vector<Target> Cache::find_neighbours() const {
 
 std::vector<Target> Cache::find_evictable() const {
   std::vector<Target> copies = find_neighbours();
-  std::erase_if(copies, [&](const Target& copy) { return spared_.contains(copy.path); });
+  std::erase_if(copies, [&](const Target& copy) {
+    // Several sources that went into the same directory lie beside the tree. Any other copy there lies around
+    // it.
+    const bool is_around = below(copy.path, target_.path) && !below(copy.path, copy.state);
+    return is_around || spared_.contains(copy.path);
+  });
   return copies;
 }
 

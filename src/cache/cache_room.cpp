@@ -29,20 +29,27 @@ File Cache::nearest_directory() const {
   return {joined(path, ""), O_PATH | O_DIRECTORY, Exit::destination};
 }
 
+std::uint32_t Cache::identity_of_partial_tree() const {
+  const auto status = own_status(joined(target_.state, joined(state_name::partial, state_name::tree)));
+  return status ? stamp_of(*status).identity : 0;
+}
+
+Room Cache::count_written() {
+  last_written_ = {identity_of_partial_tree(),
+                   room_taken_in_state(target_, joined(state_name::partial, state_name::tree))};
+  return last_written_.second.plus(room_taken_in_state(target_, state_name::salvage));
+}
+
 // The free room is measured last, so that what is written meanwhile counts twice rather than not at all.
 Outlook Cache::measure(const Need& largest) {
   Outlook outlook;
   if (policy_.evicts) outlook.claimed = unfilled_claims(find_neighbours());
   // Counting the files takes long, and the last count still holds as a lower bound.
-  const std::string tree = joined(state_name::partial, state_name::tree);
-  const auto tree_status = own_status(joined(target_.state, tree));
-  const std::uint32_t identity = tree_status ? stamp_of(*tree_status).identity : 0;
-  if (identity == last_written_.first) outlook.written = last_written_.second;
+  if (identity_of_partial_tree() == last_written_.first) outlook.written = last_written_.second;
   outlook.free = free_room(nearest_directory()).less(outlook.claimed);
-  if (!outlook.lack(with_margin(largest)) || !workspace_.state()) return outlook;
+  if (!outlook.lack(with_margin(largest))) return outlook;
 
-  last_written_ = {identity, room_taken_in_state(target_, tree)};
-  outlook.written = last_written_.second.plus(room_taken_in_state(target_, state_name::salvage));
+  outlook.written = count_written();
   outlook.free = free_room(nearest_directory()).less(outlook.claimed);
   return outlook;
 }
@@ -130,12 +137,19 @@ bool Cache::try_claim(const Need& need) {
   return fits;
 }
 
-void Cache::make_room(const Need& need) {
+bool Cache::has_room(Room more) const {
+  const Room claimed = policy_.evicts ? unfilled_claims(find_neighbours()) : Room{};
+  return !free_room(nearest_directory()).less(claimed).lack(more, 0);
+}
+
+void Cache::make_room(Room more) {
+  if (has_room(policy_.evicts ? with_margin({more}).total : more)) return;
   const auto name = [](const Victim& victim) {
     say(fmt::format("datastage: evicted {} on {}", victim.describe(), escaped(node_name())));
   };
   const std::lock_guard lock{mutex_};
   in_turn([&] {
+    const Need need{count_written().plus(more)};
     evict_for(need, name);
     claim(need);
   });

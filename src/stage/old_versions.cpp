@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "datastage/sink/unchanged.hpp"
 
 namespace datastage {

@@ -27,6 +27,10 @@ def files_in(tree):
     return {path: entry.content for path, entry in scan(tree).items() if entry.kind == "-"}
 
 
+def size_of(tree, paths):
+    return sum((tree / path).stat().st_size for path in paths)
+
+
 @dataclass
 class Command:
     name: str
@@ -47,7 +51,7 @@ class CacheHistory:
         self.cache, self.dice, self.exits = cache, random.Random(seed), exits
         self.first_alone = Solo(cache.cluster.root)
         self.counts, self.story = Counter(), []
-        self.sources = [cache.source(f"v{number}", dict(zip(FILES, sizes))) for number, sizes in enumerate(SIZES)]
+        self.sources = [cache.source(f"v{at}", dict(zip(FILES, sizes))) for at, sizes in enumerate(SIZES)]
         self.trees = [node / name for node in cache.nodes for name in NAMES]
         self.jobs, self.last_job = [], 0
         self.holders = defaultdict(set)  # By tree, the jobs that surely hold it.
@@ -101,7 +105,8 @@ class CacheHistory:
         return Command(name, source, options if source else [], nodes, job, is_doomed=dice.random() < 0.15)
 
     def start(self, command):
-        kill = self.dice.choice([f"after={self.dice.randrange(400)}", f"call=unlinkat after={self.dice.randrange(9)}"])
+        calls = self.dice.randrange(400)
+        kill = self.dice.choice([f"after={calls}", f"call=unlinkat after={calls % 9}"])
         rules = [f"path=/nodes/ {kill} do=signal-job value=9"] * command.is_doomed
         rules.append(f"call=pwrite,unlinkat,mkdirat do=delay value={self.dice.choice([0, 0, 3])}")
         return self.cache.start(*command.words(), job=command.job, rules=rules,
@@ -119,7 +124,8 @@ class CacheHistory:
             self.story.append(f"{len(commands)} at once: {command}")
             self.counts["commands"] += 1
             self.counts["commands that overlapped"] += len(commands) > 1
-            self.counts["commands that " + ("were killed" if command.is_doomed else f"exited with {command.status}")] += 1
+            ending = "were killed" if command.is_doomed else f"exited with {command.status}"
+            self.counts[f"commands that {ending}"] += 1
             self.counts["evictions"] += command.said.count("datastage: evicted")
             self.counts["old versions removed first"] += "removing the old version" in command.said
         after = {tree: files_in(tree) for tree in self.trees}
@@ -139,15 +145,16 @@ class CacheHistory:
         here = [command for command in commands if tree.parent in command.nodes]
         aimed = [command for command in here if command.name == tree.name]
         for path, content in self.own_files[tree].items():
-            may_be_overwritten = path in FILES and any(command.source for command in aimed)
-            require(after.get(path) == content or may_be_overwritten, "a file of the user's was lost", tree / path)
+            is_overwritten = path in FILES and path in after and any(command.source for command in aimed)
+            require(after.get(path) == content or is_overwritten, "a file of the user's was lost", tree, path)
         for path, content in after.items():
             versions = [files_in(source).get(path) for source in self.sources]
             require(content in [before.get(path), *versions], "a partial file has a final name", tree / path)
         if before.items() <= after.items():
             return
         users = self.users(tree, self.holders)
-        require(not users or any(users == {command.job} for command in aimed), "a copy in use was changed", tree)
+        is_by_holder = any(users == {command.job} for command in aimed)
+        require(not users or is_by_holder, "a copy in use was changed", tree)
         evictors = [command for command in here if "--evict" in command.options]
         is_named = any(command.is_doomed or f"'{tree.name}' (" in command.said for command in evictors)
         require(aimed or is_named, "a copy went without a word", tree)
@@ -164,28 +171,28 @@ class CacheHistory:
         elif command.source:
             require(command.status != 2, "exit 2 without a reason")
         if command.source and command.status == 0 and (command.job or not rivals):
-            for tree in trees:
-                require(files_in(command.source).items() <= after[tree].items(), "exit 0 with a stale copy", tree)
+            wanted = files_in(command.source).items()
+            require(all(wanted <= after[tree].items() for tree in trees), "exit 0 with a stale copy")
         if not command.source and command.status == 0 and not rivals:
             require(all(after[tree] == self.own_files[tree] for tree in trees), "--remove left a file")
         # A file that keeps its size gets room only if it turns out to need it.
-        is_new = not any(before[tree] for tree in trees) and all(other.name != command.name for other in rivals)
-        if is_new and command.source and all("--evict" in other.options for other in commands if other.source):
+        is_new = not any(map(before.get, trees)) and all(other.name != command.name for other in rivals)
+        if is_new and all("--evict" in other.options for other in commands if other.source):
             require("No space left" not in command.said, "the disk was overfilled")
 
     def judge_eviction(self, command, before, after, free):
         """Of a command that ran alone."""
-        needed = sum(path.stat().st_size for path in map(command.source.joinpath, FILES))
+        needed = size_of(command.source, FILES)
         would_fit = True
         for node in command.nodes:
             others = [node / name for name in NAMES if name != command.name]
             evicted = [tree for tree in others if before[tree] != after[tree]]
             require(not (evicted and "evicting would free only" in command.said), "evicted in vain", evicted)
-            spare = {tree: sum((tree / path).stat().st_size for path in after[tree] if path not in self.own_files[tree])
+            spare = {tree: size_of(tree, set(after[tree]) - set(self.own_files[tree]))
                      for tree in others if not self.users(tree, self.touchers)}
             would_fit &= free[node] + sum(spare.values()) > needed + SLACK_BYTES
-            latest_evicted = max((self.last_use.get(tree, 0) for tree in evicted), default=0)
-            older = [tree for tree in spare if spare[tree] and self.last_use.get(tree, latest_evicted) < latest_evicted]
+            latest = max((self.last_use.get(tree, 0) for tree in evicted), default=0)
+            older = [tree for tree in spare if spare[tree] and self.last_use.get(tree, latest) < latest]
             require(not older, "a more recently used copy was evicted", evicted, older)
         require(command.status != 4 or not would_fit, "room could have been made")
 

@@ -64,7 +64,8 @@ class Cache:
         return self.run("-rT", *options, self.source(name), to or name, **settings)
 
     def status(self, directory=".", **settings):
-        return json.loads(self.run("--status", directory, "--report", "/dev/stdout", **settings).stdout)["copies"]
+        result = self.run("--status", directory, "--report", "/dev/stdout", **settings)
+        return json.loads(result.stdout)["copies"]
 
     def assert_has(self, *names):
         """Exact copies of these models on every node, and nothing else."""

@@ -285,5 +285,6 @@ def main(player, steps, first_seed=0):
 
 if __name__ == "__main__":
     numbers = [int(word) for word in sys.argv[1:] if not word.startswith("--")]
-    on_small_disks = partial(cache_model.play, steps=STEPS_PER_HISTORY)
-    sys.exit(main(on_small_disks if "--cache" in sys.argv else partial(play, plain="--plain" in sys.argv), *numbers))
+    if "--cache" in sys.argv:
+        sys.exit(main(partial(cache_model.play, steps=STEPS_PER_HISTORY), *numbers))
+    sys.exit(main(partial(play, plain="--plain" in sys.argv), *numbers))

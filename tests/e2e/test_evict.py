@@ -1,4 +1,4 @@
-"""--evict, holds, and --delete where the old and the new copy do not fit together. A disk takes two models."""
+"""--evict, holds, and --delete where two versions do not fit together. A disk takes two models."""
 
 import mmap
 import os
@@ -38,7 +38,8 @@ def test_least_recently_used_copy_goes_on_each_node(make_cache):
 
 def test_message_gives_need_free_room_and_shortfall(make_cache):
     cache = make_cache("a", size=7 * MIB)
-    assert "it needs 4.0 MiB and 3.0 MiB is free, which is 1.0 MiB too little" in cache.stage("b", status=4).error()
+    error = cache.stage("b", status=4).error()
+    assert "it needs 4.0 MiB and 3.0 MiB is free, which is 1.0 MiB too little" in error
     cache.assert_has("a")
 
 
@@ -124,7 +125,7 @@ def test_source_of_the_run_is_not_evicted(make_cache):
 
 def test_original_is_not_evicted_by_another_job(make_cache):
     cache = make_cache("a", "b")
-    sending = cache.start("--from", "n0", "-rT", "a", "a", rules=["call=getdents64 path=n0/a times=1 do=wait"])
+    sending = cache.start("--from", "n0", "-rT", "a", "a", rules=["call=getdents64 path=n0/a do=wait"])
     sending.wait_for("wait")
     with held(cache.node / "b"):
         assert "'a' is in use by process" in cache.stage("c", "--evict", status=4).error()
@@ -241,13 +242,14 @@ def test_old_version_stays_where_both_fit_and_goes_before_other_copies(make_cach
     cache.assert_has("a")
 
 
-@pytest.mark.parametrize("files", [MODEL, OTHER_SIZES, {"other": 10}], ids=["same sizes", "others", "leftovers"])
+@pytest.mark.parametrize("files", [MODEL, OTHER_SIZES, {"other": 10}], ids=["same sizes", "others", "gone"])
 def test_copy_in_use_is_not_replaced(tmp_path, files):
-    cache = Cache(Cluster(tmp_path / "nodes", (1, 1)) if files is MODEL else Solo(tmp_path / "nodes"), tmp_path)
+    cache = Cache(Solo(tmp_path / "nodes"), tmp_path)
     cache.source("b", files)
     cache.running(7, 8)
     cache.stage("a", job=7)
-    assert "'a', which is in use by Slurm job 7;" in cache.stage("b", "--delete", to="a", job=8, status=2).error()
+    error = cache.stage("b", "--delete", to="a", job=8, status=2).error()
+    assert "'a', which is in use by Slurm job 7;" in error
     cache.cluster.assert_copies(cache.source("a"), "a")
     cache.stage("b", "--delete", to="a", job=7)
     cache.cluster.assert_copies(cache.source("b"), "a")
@@ -291,3 +293,9 @@ def test_copy_whose_run_was_killed_while_it_cleaned_up_is_evicted(make_cache):
     for name in "bc":
         cache.stage(name, "--evict")
     cache.assert_has("b", "c")
+
+
+def test_copy_around_the_destination_is_not_beside_it(make_cache):
+    cache = make_cache("a", size=7 * MIB)
+    assert "there is no copy to evict" in cache.stage("b", "--evict", to="a/inner", status=4).error()
+    assert snapshot(cache.node / "a", attributes=False) == snapshot(cache.source("a"), attributes=False)

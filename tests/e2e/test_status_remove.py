@@ -60,7 +60,7 @@ def test_status_shows_a_run_at_work_and_what_it_left(cache):
     assert os.listdir(cache.node) == []
 
 
-@pytest.mark.parametrize("name", ["new\nline \x1b[31m\"", "x" * 250, ".hidden"], ids=["odd", "long", "hidden"])
+@pytest.mark.parametrize("name", ["new\nline \x1b[31m\"", "x" * 250, ".hidden"], ids=["odd", "long", "dot"])
 def test_any_name_is_listed_and_removed(cache, name):
     cache.stage("a", to=name)
     assert [copy["path"] for copy in cache.status()] == [f"./{name}"]
@@ -92,7 +92,8 @@ def test_status_overwrites_only_a_report(cache):
 
 def test_user_removes_read_only_folders_on_every_node():
     with public_site() as site:
-        tree = make_tree(site.scratch("shared") / "data", {f"{number % 7}/deep/{number}": 9 for number in range(300)})
+        files = {f"{number % 7}/deep/{number}": 9 for number in range(300)}
+        tree = make_tree(site.scratch("shared") / "data", files)
         os.link(tree / "0/deep/0", tree / "twin")
         (tree / "link").symlink_to("0")
         ALICE.own(tree)

@@ -50,20 +50,23 @@ class Cache {
   void begin(const Dataset& dataset);
   /// On each leader that `asks`, the other jobs that hold the destination.
   [[nodiscard]] std::vector<std::string> find_other_users(bool asks);
-  /// As make_room(), with the `need` of each node's leader. Unless it can be made on every node, no node
-  /// evicts anything. In a dry run, it only names what it would evict.
+  /// Claims the `need` of each node's leader. If room is short, and under --evict, it first evicts copies and
+  /// names them. Fails the job, with nothing evicted, unless that does on every node. A dry run only names
+  /// them.
   void make_room_together(const Need& need);
   /// Once the copy is whole. Under Slurm, protects it until the job ends.
   void hold_copy();
 
   // These are for any thread of any rank, at any time after begin(), and communicate with nobody.
 
-  /// Claims that room on this node, in place of what the run has claimed before. If it is short, and under
-  /// --evict, first evicts copies and names them. Throws Error, having evicted nothing, if it cannot be had.
-  void make_room(const Need& need);
+  /// Whether that much `more` can be written now. Under --evict, what other runs have claimed is not free.
+  [[nodiscard]] bool has_room(Room more) const;
+  /// For a run that learns its size as it goes. Unless has_room(), and under --evict, it evicts copies and
+  /// names them. Throws Error, having evicted nothing, if that would not do.
+  void make_room(Room more);
   /// Claims the room if it is free as things are.
   [[nodiscard]] bool try_claim(const Need& need);
-  /// Whether make_room() would succeed.
+  /// Whether make_room_together() would succeed on this node.
   [[nodiscard]] bool can_make_room(const Need& need);
   /// It is exact if the `largest` need of interest does not fit.
   [[nodiscard]] Outlook look(const Need& largest);
@@ -84,6 +87,8 @@ class Cache {
 
   // See cache_room.cpp. The caller has locked the mutex.
   [[nodiscard]] File nearest_directory() const;
+  [[nodiscard]] std::uint32_t identity_of_partial_tree() const;
+  [[nodiscard]] Room count_written();
   [[nodiscard]] Outlook measure(const Need& largest);
   [[nodiscard]] EvictionPlan plan_for(const Need& need, const Outlook& outlook);
   void require_enough(const Need& need, const Outlook& outlook, const EvictionPlan& plan) const;
