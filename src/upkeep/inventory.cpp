@@ -37,7 +37,7 @@ void ListedCopy::unpack_from(Unpacker& unpack) {
   for (std::string& user : users) unpack(user);
 }
 
-std::vector<ListedCopy> join_alike(const std::vector<ListedCopy>& copies) {
+std::vector<ListedCopy> join_copies(const std::vector<ListedCopy>& copies) {
   using Key = std::tuple<std::string, Condition, std::string, Digest, bool>;
   std::map<Key, ListedCopy> by_key;
   for (const ListedCopy& copy : copies) {

@@ -87,7 +87,7 @@ Inventory unpack_inventory(const std::string& directory, const Cluster& cluster,
       inventory.copies.back().unpack_from(unpack);
     }
   }
-  inventory.copies = join_alike(inventory.copies);
+  inventory.copies = join_copies(inventory.copies);
   return inventory;
 }
 

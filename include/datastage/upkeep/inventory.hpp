@@ -37,7 +37,7 @@ struct Inventory {
 
 /// Joins the nodes' copies that differ only in size, last use and users' names, and keeps the largest size
 /// and the latest use. The result is sorted by path.
-[[nodiscard]] std::vector<ListedCopy> join_alike(const std::vector<ListedCopy>& copies);
+[[nodiscard]] std::vector<ListedCopy> join_copies(const std::vector<ListedCopy>& copies);
 
 [[nodiscard]] std::string inventory_table(const Inventory& inventory);
 
