@@ -7,6 +7,7 @@
 #include "datastage/cache/claims.hpp"
 #include "datastage/cache/copies.hpp"
 #include "datastage/sink/record.hpp"
+#include "datastage/sys/assert.hpp"
 #include "datastage/sys/environment.hpp"
 #include "datastage/sys/table.hpp"
 
@@ -143,6 +144,7 @@ bool Cache::has_room(Room more) const {
 }
 
 void Cache::make_room(Room more) {
+  ensure(workspace_.is_writable(), "only a run that holds its lock makes room");
   if (has_room(policy_.evicts ? with_margin({more}).total : more)) return;
   const auto name = [](const Victim& victim) {
     say(fmt::format("datastage: evicted {} on {}", victim.describe(), escaped(node_name())));
