@@ -164,6 +164,7 @@ void require_same_options(Job& job, const Options& options) {
              options.source.links, options.source.recursive, options.backend.backend, min_nodes.amount,
              min_nodes.is_percent, options.min_nodes.has_value());
   pack(others, options.source.unpack, options.source.strip_components, options.relocate);
+  pack(others, options.evict, options.holds_copy, options.is_dry_removal);
   if (options.from) pack(others, lower(trimmed(*options.from)));
   if (options.split) {
     pack(others, options.split->copies, options.split->seed);

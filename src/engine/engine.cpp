@@ -55,6 +55,12 @@ void Engine::open_destination(Access access) {
     workspace_.emplace(find_target(job(), options_, *dataset_));
   }
   job().failure().set_subject(workspace_->target().shown);
+  caches_.emplace_back(job(), *workspace_,
+                       Cache::Policy{.evicts = options_.evict && options_.action != Action::verify,
+                                     .holds_copy = options_.holds_copy,
+                                     .is_share = options_.split.has_value(),
+                                     .has_origin = options_.from.has_value()});
+  cache().prepare(*dataset_, access == Access::exclusive);
   if (access == Access::read_only) {
     job().step([&] {
       if (!workspace_->target().is_original) workspace_->open_read_only();
@@ -65,6 +71,7 @@ void Engine::open_destination(Access access) {
     lock_destination(job(), *workspace_);
   }
   is_workspace_open_ = true;
+  cache().begin(*dataset_);
 }
 
 void Engine::list_entries(CatalogObserver* observer) {

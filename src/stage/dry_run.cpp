@@ -4,6 +4,7 @@
 #include "datastage/stage/listing.hpp"
 #include "datastage/stage/stage.hpp"
 #include "datastage/stage/survey.hpp"
+#include "datastage/stage/survey_room.hpp"
 #include "datastage/walk/walkers.hpp"
 
 #include <algorithm>
@@ -87,7 +88,9 @@ void dry_run(Engine& engine) {
     job.inform(fmt::format("datastage: would move {} of {}", format_size(engine.stats().moved_bytes),
                            format_size(catalog.bytes)));
     const std::uint64_t buffer_bytes = std::min(options.memory_bytes, catalog.bytes / job.cluster().lanes);
-    (void)check_room(job, store, leftovers.removable_early(), buffer_bytes, std::nullopt);
+    if (job.cluster().world.any(secure_room(engine, store, leftovers, buffer_bytes).removes_old_versions)) {
+      job.inform("datastage: would remove the old version first, where the new one does not fit beside it");
+    }
     if (!is_last_attempt) print_plan(engine, workload);
     job.inform("datastage: the copy fits on every node" +
                std::string{engine.roster().bad_hosts().empty() ? "" : " that is left"});

@@ -15,7 +15,7 @@
 namespace datastage {
 
 UnpackedFiles& MemberMover::unpack_everything() {
-  return files_.emplace(engine_.workspace(), partial_, archives_, job_.cluster().lane, std::nullopt);
+  return files_.emplace(engine_, partial_, archives_, std::nullopt);
 }
 
 std::vector<std::atomic<std::uint8_t>> MemberMover::find_lacking(const Store& store) const {
@@ -119,8 +119,7 @@ bool MemberMover::unpack_unforwardable(Store& store, const Demand& demand) {
   }
   const auto states =
       values_in<Digest>(concatenated(cluster.node_comm->all_gather(as_text(std::span{own_states}))));
-  files_.emplace(engine_.workspace(), partial_, archives_, cluster.lane,
-                 std::unordered_set<Digest>{states.begin(), states.end()});
+  files_.emplace(engine_, partial_, archives_, std::unordered_set<Digest>{states.begin(), states.end()});
 
   std::vector<Archive*> due;
   for (Archive& archive : archives_.of_this_lane()) {

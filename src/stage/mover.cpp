@@ -59,7 +59,7 @@ void leave_out(Demand& demand, const Share& share, const std::vector<bool>& is_l
 }  // namespace
 
 void Mover::hear_entries(std::string_view entries, bool are_more_coming) {
-  if (has_walk_restarted_) return;
+  if (has_walk_restarted_ || awaits_eviction_) return;
   const Cluster& cluster = job_.cluster();
   std::string files;
   std::uint64_t file_count = 0;
@@ -73,7 +73,8 @@ void Mover::hear_entries(std::string_view entries, bool are_more_coming) {
   });
   if (!are_more_coming && !has_begun()) return;
   if (!room_at_start_ && !cluster.world.any(entries.size() > least_early_files * sizeof(Entry))) return;
-  require_room();
+  awaits_eviction_ = !require_room();
+  if (awaits_eviction_) return;
   if (!has_begun()) {
     if (!cluster.world.any(file_count >= least_early_files)) return;
     begin(false);
@@ -93,7 +94,7 @@ void Mover::hear_entries(std::string_view entries, bool are_more_coming) {
                                                   *partial_, *early_files_)});
 }
 
-void Mover::require_room() {
+bool Mover::require_room() {
   const Workspace& workspace = engine_.workspace();
   if (!room_at_start_) {
     room_at_start_.emplace();
@@ -102,9 +103,15 @@ void Mover::require_room() {
   Room needed = needed_;
   job_.cluster().node_comm->add_up({&needed.bytes, &needed.inodes});
   const std::uint64_t buffer_bytes = std::min(needed.bytes, exchange_.pool_bytes() * job_.cluster().lanes);
+  if (engine_.cache().evicts()) {
+    bool fits = true;
+    job_.step_on_leaders([&] { fits = engine_.cache().try_claim({needed, buffer_bytes}); });
+    return job_.cluster().world.all(fits);
+  }
   const bool lacks_room = job_.cluster().is_leader() && room_at_start_->lack(needed, buffer_bytes);
-  if (!job_.cluster().world.any(lacks_room)) return;
+  if (!job_.cluster().world.any(lacks_room)) return true;
   job_.step_on_leaders([&] { room_at_start_->require(workspace.target().shown, needed, buffer_bytes); });
+  return true;
 }
 
 // A tree that changes is left alone until its walk has ended.

@@ -8,6 +8,7 @@
 #include "datastage/stage/relocate_copy.hpp"
 #include "datastage/stage/resume.hpp"
 #include "datastage/stage/survey.hpp"
+#include "datastage/stage/survey_room.hpp"
 #include "datastage/sys/bits.hpp"
 
 namespace datastage {
@@ -63,14 +64,14 @@ void stage_workload(Engine& engine, Workload& workload, Exchange& exchange, Move
   if (engine.roster().spare_nodes() == 0) workload.dataset.drop_list();  // The buffers come next.
   exchange.fit(catalog.share.blocks);
   const std::uint64_t buffer_bytes = std::min(exchange.pool_bytes(), catalog.bytes / cluster.lanes);
-  const bool must_remove_first =
-      check_room(job, store, leftovers.removable_early(), buffer_bytes, mover.room_at_start());
+  RoomPlan room = secure_room(engine, store, leftovers, buffer_bytes);
 
   // No node refuses the run, so from here on it may change what is there.
+  if (options.removal == Removal::all) leftovers.remove(room.removes_leftovers);
+  if (room.removes_leftovers) forget_unwanted_files(store);
+  room.old_versions.remove(job, room.removes_old_versions);
   PartialTree* const partial = mover.begin(may_write_few_files(*cluster.node_comm, store));
   resume_earlier_runs(job, store, history, partial, catalog.bytes);
-  if (options.removal == Removal::all) leftovers.remove(must_remove_first);
-  if (must_remove_first) forget_unwanted_files(store);
 
   job.clock().enter(PhaseId::move);
   mover.finish(store, workload.archives);

@@ -31,21 +31,23 @@ MemberWriter::~MemberWriter() {
   for (const Batch& batch : submitted_) batch.written.wait();
 }
 
-void MemberWriter::take_room(Room needed) {
+bool MemberWriter::take_room(Room needed) {
+  if (is_full_) return false;
   if (needed.bytes <= credit_.bytes && needed.inodes <= credit_.inodes) {
     credit_ = credit_.less(needed);
-    return;
+    return true;
   }
   needed.inodes += reserved_inodes_;
   credit_ = room_per_look;
   if (files_.has_room(
           {needed.bytes + looks_of_margin * credit_.bytes, needed.inodes + looks_of_margin * credit_.inodes}))
-    return;
+    return true;
 
   // Near the limit, only what has been written counts exactly.
   credit_ = {};
   flush();
-  files_.require_room(needed);
+  is_full_ = !files_.make_room(needed);
+  return !is_full_;
 }
 
 void MemberWriter::reserve_inode() {
@@ -53,13 +55,14 @@ void MemberWriter::reserve_inode() {
   ++reserved_inodes_;
 }
 
-void MemberWriter::begin_file(OwnedEntry entry, UnpackedFile& file) {
+bool MemberWriter::begin_file(OwnedEntry entry, UnpackedFile& file) {
   Room needed;
   needed.add(*entry);
-  take_room(needed);
+  if (!take_room(needed)) return false;
   if (!entry->is_small()) files_.create(*entry, file);
   entry_ = std::make_shared<const OwnedEntry>(std::move(entry));
   file_ = &file;
+  return true;
 }
 
 std::span<std::byte> MemberWriter::buffer_for(Range bytes) {

@@ -96,8 +96,8 @@ class ArchiveUnpacker {
     UnpackedFile& file = unpacking_.files->add(archive_, number);
     // It may be wanted only under the name of a hard link.
     if (!rules_.selects(file_, member)) unpacking_.files->choose_path_aside(file);
-    writer_->begin_file({rules_.entry_of(file_, members_, number), member.path, member.sparse_blocks}, file);
-    return true;
+    return writer_->begin_file({rules_.entry_of(file_, members_, number), member.path, member.sparse_blocks},
+                               file);
   }
 
   void read_content(ArchiveReader& reader, std::uint32_t number) {

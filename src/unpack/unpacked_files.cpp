@@ -6,14 +6,19 @@
 #include <random>
 #include <utility>
 
+#include "datastage/engine/engine.hpp"
+
 namespace datastage {
 
-UnpackedFiles::UnpackedFiles(const Workspace& workspace, PartialTree& partial, Archives& archives,
-                             LaneId lane, std::optional<std::unordered_set<Digest>> wanted)
-    : workspace_{workspace},
+UnpackedFiles::UnpackedFiles(Engine& engine, PartialTree& partial, Archives& archives,
+                             std::optional<std::unordered_set<Digest>> wanted)
+    : workspace_{engine.workspace()},
+      cache_{engine.cache()},
       partial_{partial},
       wanted_{std::move(wanted)},
-      aside_directory_{fmt::format("/.datastage-aside-{}-{:x}", lane.value(), std::random_device{}())} {
+      may_remove_old_copy_{!wanted_ && engine.options().removal == Removal::all},
+      aside_directory_{fmt::format("/.datastage-aside-{}-{:x}", engine.job().cluster().lane.value(),
+                                   std::random_device{}())} {
   for (const Archive& archive : archives.of_this_lane()) by_archive_[archive.index];
 }
 
@@ -65,13 +70,15 @@ void UnpackedFiles::write_part(const Entry& entry, std::span<const std::byte> co
   partial_.write_part(file.aside.empty() ? entry : *OwnedEntry{entry, file.aside}, content, offset, true);
 }
 
-bool UnpackedFiles::has_room(Room needed) const { return !free_room(partial_.directory()).lack(needed, 0); }
+bool UnpackedFiles::has_room(Room needed) const { return cache_.has_room(needed); }
 
-void UnpackedFiles::require_room(Room needed) const {
-  if (has_room(needed)) return;
+bool UnpackedFiles::make_room(Room needed) const {
+  if (has_room(needed)) return true;
+  if (may_remove_old_copy_ && workspace_.state().status_of(state_name::record)) return false;
   // What earlier runs have left unfinished can be unpacked again.
   remove_tree(workspace_.state(), state_name::salvage);
-  free_room(partial_.directory()).require(workspace_.target().shown, needed, 0);
+  cache_.make_room(needed);
+  return true;
 }
 
 void UnpackedFiles::set_aside_unsettled(const Archive& archive) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 
+#include "datastage/cache/cache.hpp"
 #include "datastage/catalog/catalog.hpp"
 #include "datastage/engine/exchange.hpp"
 #include "datastage/engine/options.hpp"
@@ -87,6 +88,7 @@ class Engine {
   // From the start of the walk on:
   [[nodiscard]] const Dataset& dataset() const { return *dataset_; }
   [[nodiscard]] Workspace& workspace() { return *workspace_; }
+  [[nodiscard]] Cache& cache() { return caches_.back(); }
   [[nodiscard]] SourceReader& source_reader() { return *source_reader_; }
 
   /// Collective over the world. After the last attempt, ends the connection to the source, which DAOS's
@@ -129,6 +131,7 @@ class Engine {
   bool is_workspace_open_ = false;
   std::optional<Archives> archives_;
   std::optional<Catalog> catalog_;
+  std::deque<Cache> caches_;
   std::deque<Cluster> clusters_;
   std::deque<Exchange> exchanges_;
   std::atomic<Job*> job_ = nullptr;

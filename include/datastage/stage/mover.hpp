@@ -25,8 +25,6 @@ class Mover final : public CatalogObserver {
 
   /// Whether it has begun during the walk. Then the partial tree is this run's own.
   [[nodiscard]] bool has_begun() const { return partial_.has_value(); }
-  /// The room that there was before it began, if it may have. Only a leader knows the figures.
-  [[nodiscard]] const std::optional<FreeRoom>& room_at_start() const { return room_at_start_; }
 
   /// Starts the partial tree, unless it has begun. Returns null on a node that has the original.
   PartialTree* begin(bool sync_each_file);
@@ -34,7 +32,8 @@ class Mover final : public CatalogObserver {
   void finish(Store& store, Archives* archives);
 
  private:
-  void require_room();
+  /// Returns false if there is room only once copies are evicted, which must wait until the size is known.
+  [[nodiscard]] bool require_room();
   void start_pipeline();
   void add(Work work);
   /// Drives the pipeline to its end.
@@ -57,6 +56,7 @@ class Mover final : public CatalogObserver {
   Room needed_;  ///< By this lane's entries so far.
   std::optional<EarlyFiles> early_files_;
   bool has_walk_restarted_ = false;
+  bool awaits_eviction_ = false;
 };
 
 }  // namespace datastage

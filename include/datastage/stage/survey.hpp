@@ -19,10 +19,4 @@ void survey_entries(Job& job, const Options& options, const Dataset& dataset, co
 /// Finds the blocks that are here, in the published tree or in unfinished files.
 void survey_blocks(Job& job, const History& history, Store& store);
 
-/// Fails the job unless the rest fits on every node, once `removable` is freed, beside `buffer_bytes` of this
-/// rank's memory. Returns whether this node must free that first. If this run has written files already,
-/// `at_start` is the room before that.
-[[nodiscard]] bool check_room(Job& job, const Store& store, Room removable, std::uint64_t buffer_bytes,
-                              const std::optional<FreeRoom>& at_start);
-
 }  // namespace datastage

@@ -31,8 +31,8 @@ class MemberWriter {
   /// Throws Error unless there is room for an entry that is made only after the stream.
   void reserve_inode();
 
-  /// Throws Error unless there is room for it.
-  void begin_file(OwnedEntry entry, UnpackedFile& file);
+  /// Returns false if the file must be left for later, and throws Error, as UnpackedFiles::make_room() does.
+  [[nodiscard]] bool begin_file(OwnedEntry entry, UnpackedFile& file);
 
   /// The caller fills this with those bytes of the file before its next call.
   [[nodiscard]] std::span<std::byte> buffer_for(Range bytes);
@@ -59,7 +59,7 @@ class MemberWriter {
     std::future<void> written;
   };
 
-  void take_room(Room needed);
+  bool take_room(Room needed);
   void submit();
   void retire_oldest();
 
@@ -76,6 +76,7 @@ class MemberWriter {
 
   Room credit_;  ///< What may be taken before the free room is looked at again.
   std::uint64_t reserved_inodes_ = 0;
+  bool is_full_ = false;
 };
 
 }  // namespace datastage

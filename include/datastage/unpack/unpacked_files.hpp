@@ -9,12 +9,15 @@
 #include <string>
 #include <unordered_set>
 
+#include "datastage/cache/cache.hpp"
 #include "datastage/sink/partial_tree.hpp"
 #include "datastage/sink/record.hpp"
 #include "datastage/sink/room.hpp"
 #include "datastage/unpack/archives.hpp"
 
 namespace datastage {
+
+class Engine;
 
 /// Where a member's content has been written in the partial tree.
 struct UnpackedFile {
@@ -34,7 +37,7 @@ struct UnpackedFile {
 class UnpackedFiles {
  public:
   /// With `wanted`, only files whose version has one of those states are written.
-  UnpackedFiles(const Workspace& workspace, PartialTree& partial, Archives& archives, LaneId lane,
+  UnpackedFiles(Engine& engine, PartialTree& partial, Archives& archives,
                 std::optional<std::unordered_set<Digest>> wanted);
 
   [[nodiscard]] PartialTree& partial() const { return partial_; }
@@ -57,8 +60,9 @@ class UnpackedFiles {
 
   /// Whether that much more would fit at once.
   [[nodiscard]] bool has_room(Room needed) const;
-  /// Throws Error unless that much more fits, or can be made to.
-  void require_room(Room needed) const;
+  /// Returns false if there may be room only once --delete has removed the old copy. Otherwise throws Error
+  /// unless that much more fits, or can be made to.
+  [[nodiscard]] bool make_room(Room needed) const;
 
   /// Once the archive has been read. Sets aside the files that have lost their paths, or have gained others.
   void set_aside_unsettled(const Archive& archive);
@@ -72,8 +76,10 @@ class UnpackedFiles {
                       const std::function<Status(const Entry&)>& make);
 
   const Workspace& workspace_;
+  Cache& cache_;
   PartialTree& partial_;
   std::optional<std::unordered_set<Digest>> wanted_;
+  bool may_remove_old_copy_;
   std::string aside_directory_;
   std::atomic<std::uint64_t> files_aside_{0};
   std::map<std::uint32_t, std::deque<UnpackedFile>> by_archive_;  ///< Then by member. Its keys never change.
