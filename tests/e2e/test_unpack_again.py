@@ -6,6 +6,7 @@ import tarfile
 
 import pytest
 from archives import FILES, member, pack, start_unpacking, unpack, untarred
+from cache_site import small_disks
 from faults import STATE, assert_unpublished, flip_byte, rot
 from harness import MIB, snapshot
 
@@ -136,3 +137,21 @@ def test_a_dry_run_lists_the_members(cluster, archive):
     assert f"{archive}/dir/small -> data/dir/small (100 bytes)" in unpack(cluster, archive,
                                                                           "--dry-run").stdout
     assert all(list(node.iterdir()) == [] for node in cluster.nodes)
+
+
+def test_an_archive_evicts_and_replaces_a_copy_that_fills_the_disk(tmp_path, solo):
+    files = {f"part{number}": 2 * MIB for number in range(3)}
+    archive = pack(tmp_path / "a.tar", files)
+    with small_disks(solo.nodes, 10 * MIB):
+        solo.run("--unpack", archive, "older")
+        unpack(solo, archive, status=4)
+        assert "evicted 'older'" in unpack(solo, archive, "--evict").stderr
+        assert_unpacked(solo.nodes, archive)
+
+        pack(archive, files, seed=2)
+        unpack(solo, archive, status=4)
+        unpack(solo, archive, "--delete")
+        assert_unpacked(solo.nodes, archive)
+
+        solo.run("--remove", "data")
+        assert list(solo.nodes[0].iterdir()) == []
