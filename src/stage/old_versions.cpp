@@ -34,30 +34,30 @@ std::vector<OldVersions::OldFile> OldVersions::read_rows_of_unsettled() const {
   return files;
 }
 
+// A row of version 1 does not know the source's version, so there the mtime has to tell.
+bool OldVersions::has_other_source(const OldFile& file) const {
+  if (file.row.version.state != 0)
+    return file.row.version.state != store_.entries()[file.index].version.state;
+  return store_.found[store_.entries().first_name(file.index)].mismatch == Mismatch::mtime;
+}
+
 void OldVersions::find() {
   const Manifest& entries = store_.entries();
   std::vector<OldFile> files = read_rows_of_unsettled();
-  // Without a row that knows the version, only the mtime can arouse suspicion.
-  std::erase_if(files, [&](const OldFile& file) {
-    const bool is_other_version =
-        file.row.version.state != 0
-            ? file.row.version.state != entries[file.index].version.state
-            : store_.found[entries.first_name(file.index)].mismatch == Mismatch::mtime;
-    return !store_.states.is_rebuilt(file.index) && !is_other_version;
-  });
   store_.for_each(files.size(), [&](std::uint32_t at, TreeCursor& published) {
     OldFile& file = files[at];
     const std::string_view path = entries[file.index].path();
     file.found = published.status(path).value_or(Status{});
-    file.is_removable = file.row.has(Row::written) &&
-                        !store_.found[entries.first_name(file.index)].has_foreign_names &&
-                        seems_unchanged(file.row, path, file.found, published);
+    file.is_as_recorded = seems_unchanged(file.row, path, file.found, published);
   });
 
   for (const OldFile& file : files) {
-    const bool is_suspect = !store_.states.is_rebuilt(file.index) && entries.has_content(file.index);
+    const bool is_rebuilt = store_.states.is_rebuilt(file.index);
+    if (!is_rebuilt && file.is_as_recorded && !has_other_source(file)) continue;
+    const bool is_suspect = !is_rebuilt && entries.has_content(file.index);
     if (is_suspect) suspected_.add(entries[file.index]);
-    if (!file.is_removable) continue;
+    const bool has_foreign_names = store_.found[entries.first_name(file.index)].has_foreign_names;
+    if (!file.is_as_recorded || !file.row.has(Row::written) || has_foreign_names) continue;
     if (is_suspect) suspected_and_removable_.add(entries[file.index]);
     removable_ =
         removable_.plus({file.found.allocated_bytes / file.found.names, file.found.names == 1 ? 1U : 0U});

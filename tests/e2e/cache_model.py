@@ -145,7 +145,7 @@ class CacheHistory:
         here = [command for command in commands if tree.parent in command.nodes]
         aimed = [command for command in here if command.name == tree.name]
         for path, content in self.own_files[tree].items():
-            is_overwritten = path in FILES and path in after and any(command.source for command in aimed)
+            is_overwritten = path in FILES and any(command.source for command in aimed)
             require(after.get(path) == content or is_overwritten, "a file of the user's was lost", tree, path)
         for path, content in after.items():
             versions = [files_in(source).get(path) for source in self.sources]

@@ -299,3 +299,10 @@ def test_copy_around_the_destination_is_not_beside_it(make_cache):
     cache = make_cache("a", size=7 * MIB)
     assert "there is no copy to evict" in cache.stage("b", "--evict", to="a/inner", status=4).error()
     assert snapshot(cache.node / "a", attributes=False) == snapshot(cache.source("a"), attributes=False)
+
+
+def test_room_is_made_for_mending_an_edited_file(make_cache):
+    cache = make_cache("a", "b", size=9 * MIB)
+    flip_byte(cache.node / "b/weights-1")
+    cache.stage("b", "--evict")
+    cache.assert_has("b")

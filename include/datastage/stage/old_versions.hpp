@@ -10,7 +10,7 @@ namespace datastage {
 /// The files of a node's copy that one lane is going to replace, or probably is.
 ///
 /// A file that keeps its size is replaced only if it turns out to differ, and by then it is too late to make
-/// room. It is a suspect if its source is not the version that it was copied from.
+/// room. It is a suspect unless it is the unchanged copy of the source's present version.
 class OldVersions {
  public:
   explicit OldVersions(Store& store) : store_{store} {}
@@ -34,10 +34,11 @@ class OldVersions {
     std::uint32_t index = 0;
     Row row;
     Status found;
-    bool is_removable = false;
+    bool is_as_recorded = false;
   };
 
   [[nodiscard]] bool is_unsettled(std::uint32_t index) const;
+  [[nodiscard]] bool has_other_source(const OldFile& file) const;
   [[nodiscard]] std::vector<OldFile> read_rows_of_unsettled() const;
 
   Store& store_;
