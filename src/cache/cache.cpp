@@ -92,7 +92,6 @@ void Cache::hold_originals(const Dataset& dataset) {
       for (const Target& copy : find_states_at(path, path)) {
         if (!last_use_of(copy) || (!target_.is_original && copy.path == target_.path)) continue;
         originals_.emplace_back(copy.path, Flock::Mode::shared);
-        note_use_of(copy);
         if (policy_.holds_copy && !own_job_.empty()) place_slurm_hold(open_own_state(copy.state), own_job_);
       }
     }

@@ -71,14 +71,6 @@ std::optional<Timestamp> last_use_of(const Target& copy) {
   return latest;
 }
 
-void note_use_of(const Target& copy) {
-  const std::string record = joined(copy.state, state_name::record);
-  const std::array now{timespec{0, UTIME_OMIT}, timespec{0, UTIME_NOW}};
-  File::working_directory(Exit::destination).attempt("set the time of", record, [&](int at) {
-    return utimensat(at, record.c_str(), now.data(), AT_SYMLINK_NOFOLLOW);
-  });
-}
-
 std::string format_minute(std::int64_t seconds) {
   const std::time_t time = seconds;
   std::tm local{};

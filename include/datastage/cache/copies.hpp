@@ -19,8 +19,6 @@ namespace datastage {
 
 /// When a run last staged the tree, found it up to date or worked on it. Nothing if it is no copy.
 [[nodiscard]] std::optional<Timestamp> last_use_of(const Target& copy);
-/// Makes that now.
-void note_use_of(const Target& copy);
 /// In local time, such as "2027-01-04 18:36".
 [[nodiscard]] std::string format_minute(std::int64_t seconds);
 
