@@ -117,11 +117,11 @@ def rot(node, name):
 
 
 def assert_staged(cluster, source):
-    """Exact copies, and beside them only the lock and the record."""
+    """Exact copies, and beside them only the lock, the record and the holds of Slurm jobs."""
     cluster.assert_copies(source, "data")
     for node in cluster.nodes:
         assert sorted(os.listdir(node)) == [STATE, "data"], node.name
-        assert sorted(os.listdir(node / STATE)) == ["lock", "record"], node.name
+        assert set(os.listdir(node / STATE)) - {"holds"} == {"lock", "record"}, node.name
 
 
 def assert_unpublished(cluster):

@@ -67,7 +67,8 @@ def test_the_result_is_what_tar_gives(tmp_path, tree, solo, maker):
 
 
 @pytest.mark.parametrize("command", [
-    "zip -qry - . >$1", "bsdtar --format zip -cf - . | cat >$1", "zip -qry -fz $1.zip .; mv $1.zip $1", "bsdtar -czf $1 .",
+    "zip -qry - . >$1", "bsdtar --format zip -cf - . | cat >$1", "zip -qry -fz $1.zip .; mv $1.zip $1",
+    "bsdtar -czf $1 .",
     "tar -I 'pzstd -q' -cf $1 ."])
 def test_other_makers_keep_content_modes_and_links(tmp_path, tree, cluster, command):
     archive = make(tree, command, tmp_path / "archive")
