@@ -16,7 +16,7 @@ UnpackedFiles::UnpackedFiles(Engine& engine, PartialTree& partial, Archives& arc
       cache_{engine.cache()},
       partial_{partial},
       wanted_{std::move(wanted)},
-      may_remove_old_copy_{!wanted_ && engine.options().removal == Removal::all},
+      deletes_{engine.options().removal == Removal::all},
       aside_directory_{fmt::format("/.datastage-aside-{}-{:x}", engine.job().cluster().lane.value(),
                                    std::random_device{}())} {
   for (const Archive& archive : archives.of_this_lane()) by_archive_[archive.index];
@@ -74,7 +74,9 @@ bool UnpackedFiles::has_room(Room needed) const { return cache_.has_room(needed)
 
 bool UnpackedFiles::make_room(Room needed) const {
   if (has_room(needed)) return true;
-  if (may_remove_old_copy_ && workspace_.state().status_of(state_name::record)) return false;
+  // Nothing may be removed for a copy that would not fit even then, and its size is not known yet.
+  const bool has_old_copy_to_remove = deletes_ && workspace_.state().status_of(state_name::record);
+  if (!wanted_ && (cache_.evicts() || has_old_copy_to_remove)) return false;
   // What earlier runs have left unfinished can be unpacked again.
   remove_tree(workspace_.state(), state_name::salvage);
   cache_.make_room(needed);

@@ -145,6 +145,8 @@ def test_an_archive_evicts_and_replaces_a_copy_that_fills_the_disk(tmp_path, sol
     with small_disks(solo.nodes, 10 * MIB):
         solo.run("--unpack", archive, "older")
         unpack(solo, archive, status=4)
+        huge = pack(tmp_path / "huge.tar.gz", dict.fromkeys("abcdef", bytes(2 * MIB)))
+        assert "evicted" not in unpack(solo, huge, "--evict", status=4).stderr
         assert "evicted 'older'" in unpack(solo, archive, "--evict").stderr
         assert_unpacked(solo.nodes, archive)
 

@@ -60,8 +60,8 @@ class UnpackedFiles {
 
   /// Whether that much more would fit at once.
   [[nodiscard]] bool has_room(Room needed) const;
-  /// Returns false if there may be room only once --delete has removed the old copy. Otherwise throws Error
-  /// unless that much more fits, or can be made to.
+  /// Returns false if there may be room only once --delete or --evict has removed a copy. Otherwise throws
+  /// Error unless that much more fits, or can be made to.
   [[nodiscard]] bool make_room(Room needed) const;
 
   /// Once the archive has been read. Sets aside the files that have lost their paths, or have gained others.
@@ -79,7 +79,7 @@ class UnpackedFiles {
   Cache& cache_;
   PartialTree& partial_;
   std::optional<std::unordered_set<Digest>> wanted_;
-  bool may_remove_old_copy_;
+  bool deletes_;  ///< --delete
   std::string aside_directory_;
   std::atomic<std::uint64_t> files_aside_{0};
   std::map<std::uint32_t, std::deque<UnpackedFile>> by_archive_;  ///< Then by member. Its keys never change.
