@@ -11,4 +11,5 @@ STEPS ?= 10000
 
 .PHONY: model
 model: $(bin)/datastage $(BUILD)/tests/libfaults.so ## judge STEPS=10000 steps of random histories, from SEED=0 on
-	DATASTAGE_BUILD=$(BUILD) MPIEXEC='$(MPIEXEC)' python3 -B tests/e2e/model.py $(STEPS) $(SEED)
+	DATASTAGE_BUILD=$(BUILD) MPIEXEC='$(MPIEXEC)' python3 -B tests/e2e/model.py $(STEPS) $(SEED) \
+	  $(if $(CACHE),--cache)
