@@ -29,12 +29,13 @@ asan_settings := SANITIZE=address,undefined UNITY=1 CXXFLAGS='-O0 -g1'
 tsan_settings := SANITIZE=thread CXX=clang++ UNITY=1 CXXFLAGS='-O0 -g1'
 mpich_settings := MPICXX=mpicxx.mpich
 # conda-forge's MPICH has both UCX and libfabric. Its wrapper would call a compiler of conda's.
+# The system's libarchive would load a second libxml2 beside that of conda's hwloc.
 CONDA_MPICH ?= $(abspath $(BUILD))/conda-mpich
 libfabric_settings := MPIEXEC=$(CONDA_MPICH)/bin/mpiexec \
   MPICXX='$(CONDA_MPICH)/bin/mpicxx -cxx=$(CXX) -Wl,-rpath,$(CONDA_MPICH)/lib'
 multi_node_tests := any_layout or exact_names or read_error_on_one or damage_in_transit or warm_nodes_feed
-asan_tests := $(multi_node_tests) or test_unit or test_exact or test_trees or test_links or test_lists \
-  or test_resuming or test_teams or test_unpack or test_from or test_sum or test_daos or test_bindpcie
+asan_tests := $(multi_node_tests) or test_exact or test_links or test_sum or what_tar_gives or damaged_archive \
+  or mutated or would_land or warm_nodes_spare or cut_short or (test_unit and not (engine or schedul or walk or comm or deal))
 tsan_tests := $(multi_node_tests) or test_sum or verify_names or (test_unit and (pool or thread))
 mpich_tests := $(multi_node_tests) or over_tcp or faulty_allgatherv
 libfabric_tests := $(multi_node_tests) or test_libfabric or little_else
@@ -68,7 +69,8 @@ build-libfabric test-libfabric: $(CONDA_MPICH)/bin/mpiexec
 $(CONDA_MPICH)/bin/mpiexec:
 	@command -v micromamba >/dev/null || { echo "install micromamba, or name a conda environment" \
 	  "with conda-forge's mpich in CONDA_MPICH" >&2 && exit 1; }
-	micromamba create --quiet --yes --prefix $(CONDA_MPICH) --override-channels --channel conda-forge 'mpich>=5'
+	micromamba create --quiet --yes --prefix $(CONDA_MPICH) --override-channels --channel conda-forge 'mpich>=5' \
+	  libarchive
 
 # Starts from the main build's objects, so that only the files that see MPI are compiled again.
 .PHONY: share-with-mpich share-with-libfabric

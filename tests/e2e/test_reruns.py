@@ -241,7 +241,7 @@ def test_damaged_record_costs_a_comparison(solo, source, copy, damage):
 
 def test_disk_error_on_the_record_fails_the_node_and_keeps_the_record(solo, source, copy):
     run = stage(solo, source, rules=[f"call=openat path={STATE}/record/ do=EIO"], status=4)
-    assert "lane.0': Input/output error" in run.error()
+    assert f"{STATE}/record" in run.error() and "Input/output error" in run.error()
     assert stage(solo, source).source_bytes() == 0
 
 

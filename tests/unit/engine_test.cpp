@@ -128,9 +128,10 @@ TEST_CASE("engine: a file that cannot be read fails every rank alike, publishes 
 TEST_CASE("engine: the failures of many ranks make one message") {
   StagingRig rig{200, 2, {}};
   const Outcome outcome = rig.run([](Engine& engine) {
-    engine.job().step([&] {
-      if (engine.job().cluster().node.value() >= 150) throw Error{Exit::destination, "the disk is full"};
-    });
+    // Within the step, a rank could hear of the others' failure before it has come to its own.
+    if (engine.job().cluster().node.value() >= 150)
+      engine.job().failure().record(Exit::destination, "the disk is full");
+    engine.job().step([] {});
     FAIL("a step that failed has returned");
   });
   CHECK(outcome.status == Exit::destination);

@@ -11,6 +11,19 @@
 
 namespace datastage {
 
+/// Has this thread use UTF-8, without which libarchive drops the Unicode names of a zip archive.
+class Utf8Locale {
+ public:
+  Utf8Locale() = default;
+  Utf8Locale(const Utf8Locale&) = delete;
+  Utf8Locale& operator=(const Utf8Locale&) = delete;
+  ~Utf8Locale() { uselocale(previous_); }
+
+ private:
+  Handle<std::remove_pointer_t<locale_t>, freelocale> own_{newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)};
+  locale_t previous_ = uselocale(own_.get());
+};
+
 /// Goes through the members of an archive. It is for the thread that makes it. If the archive is damaged or
 /// cut short, it throws Error with Exit::source and a text that calls the archive "it".
 class ArchiveReader {
@@ -28,19 +41,6 @@ class ArchiveReader {
   std::uint64_t finish_member();
 
  private:
-  /// Has this thread use UTF-8, without which libarchive drops the Unicode names of a zip archive.
-  class Utf8Locale {
-   public:
-    Utf8Locale() = default;
-    Utf8Locale(const Utf8Locale&) = delete;
-    Utf8Locale& operator=(const Utf8Locale&) = delete;
-    ~Utf8Locale() { uselocale(previous_); }
-
-   private:
-    Handle<std::remove_pointer_t<locale_t>, freelocale> own_{newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)};
-    locale_t previous_ = uselocale(own_.get());
-  };
-
   /// Returns false at the end of the member.
   bool fetch_data();
   void require_proper_end();
